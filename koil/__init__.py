@@ -1,0 +1,1 @@
+"""Learn to rank rare events from a stream."""
