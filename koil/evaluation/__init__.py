@@ -1,0 +1,16 @@
+"""Measure how well scores rank a rare class, over a whole stream or its recent part."""
+
+from koil.evaluation._control import label_average
+from koil.evaluation._delayed import DelayedEvaluator
+from koil.evaluation._evaluator import Evaluator
+from koil.evaluation._progressive import ProgressiveValidation
+from koil.evaluation._ranking import Ranking, rank
+
+__all__ = [
+    "DelayedEvaluator",
+    "Evaluator",
+    "ProgressiveValidation",
+    "Ranking",
+    "label_average",
+    "rank",
+]

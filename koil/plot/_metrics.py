@@ -1,0 +1,121 @@
+"""Plots of the results of `koil.evaluation`."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from koil._extras import require
+from koil.evaluation import Evaluator, Ranking
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_CHANCE_STYLE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 1}
+_UNIT_RANGE = (-0.02, 1.02)
+
+
+def auc_over_time(
+    evaluator: Evaluator, *, label: str = "model", ax: "Axes | None" = None
+) -> "Axes":
+    """Plot the AUC of a sliding window along the stream.
+
+    Parameters
+    ----------
+    evaluator : Evaluator
+        One that keeps a window. The line has gaps where that held a single class.
+    label : str, default="model"
+        The name in the legend.
+    ax : matplotlib Axes, optional
+        Where to draw; pass the same one again to compare. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    rows, auc = evaluator.auc_over_time()
+    ax = axes_or_new(ax)
+    # Markers keep a point visible when it has a gap on both sides.
+    ax.plot(rows, auc, marker=".", markersize=3, label=label)
+    ax.axhline(0.5, **_CHANCE_STYLE)
+    ax.set(xlabel="Rows seen", ylabel="AUC over the window")
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.locator_params(axis="x", nbins=5)
+    ax.legend(loc="best")
+    return ax
+
+
+def roc(
+    ranking: Ranking,
+    *,
+    label: str = "model",
+    log_scale: bool = False,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Plot recall against the false-positive rate.
+
+    Parameters
+    ----------
+    ranking : Ranking
+        From `koil.evaluation.rank` or an `Evaluator`.
+    label : str, default="model"
+        The name in the legend, which adds the AUC.
+    log_scale : bool, default=False
+        Stretch the low false-positive rates, where alerts on rare events operate.
+    ax : matplotlib Axes, optional
+        Where to draw; pass the same one again to compare. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    rates, recall = ranking.roc_curve()
+    ax = axes_or_new(ax)
+    ax.plot(rates, recall, label=f"{label} (AUC {ranking.auc:.3f})")
+    one_negative = min(1 / ranking.n_negatives, 0.1)
+    chance = np.geomspace(one_negative, 1, 100)
+    ax.plot(chance, chance, **_CHANCE_STYLE)
+    if log_scale:
+        ax.set(xscale="log", xlim=(one_negative, 1))
+    ax.set(xlabel="False-positive rate", ylabel="Recall", ylim=_UNIT_RANGE)
+    ax.legend(loc="upper left" if log_scale else "lower right")
+    return ax
+
+
+def precision_recall(
+    ranking: Ranking, *, label: str = "model", ax: "Axes | None" = None
+) -> "Axes":
+    """Plot precision against recall, over a dotted line at the share of positives.
+
+    Parameters
+    ----------
+    ranking : Ranking
+        From `koil.evaluation.rank` or an `Evaluator`.
+    label : str, default="model"
+        The name in the legend, which adds the average precision.
+    ax : matplotlib Axes, optional
+        Where to draw; pass the same one again to compare. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    recall, precision = ranking.precision_recall_curve()
+    ax = axes_or_new(ax)
+    # Drawn as steps from recall 0, the area under the line is the average precision.
+    ax.step(
+        np.append(0.0, recall),
+        np.append(precision[0], precision),
+        where="pre",
+        label=f"{label} (average precision {ranking.average_precision:.3f})",
+    )
+    ax.axhline(precision[-1], **_CHANCE_STYLE)
+    ax.set(xlabel="Recall", ylabel="Precision", xlim=_UNIT_RANGE, ylim=_UNIT_RANGE)
+    ax.legend(loc="lower left")
+    return ax
+
+
+def axes_or_new(ax: "Axes | None") -> "Axes":
+    """Return `ax`, or the axes of a new figure."""
+    if ax is not None:
+        return ax
+    return require("matplotlib.pyplot", extra="plot").subplots(layout="constrained")[1]
