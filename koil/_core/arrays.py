@@ -1,0 +1,39 @@
+"""Allocation of the arrays that the core owns."""
+
+import math
+import os
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_CACHE_LINE = 64
+
+
+def zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that no vector load straddles two."""
+    n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(n_bytes + _CACHE_LINE, dtype=np.uint8)
+    start = -memory.ctypes.data % _CACHE_LINE
+    return memory[start : start + n_bytes].view(dtype).reshape(shape)
+
+
+def enlarged(array: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+    """A copy of `array` padded with zeros to at least `shape`."""
+    old = np.asarray(array)
+    new = zeros(tuple(map(max, shape, old.shape)), old.dtype)
+    new[tuple(map(slice, old.shape))] = old
+    return new
+
+
+def check_memory(n_bytes: int, what: str) -> None:
+    """Refuse now what would end with the system killing the process."""
+    try:
+        available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    except (AttributeError, ValueError):  # no sysconf; such systems do not overcommit
+        available = 2**46
+    if n_bytes > available:
+        raise MemoryError(
+            f"{what} would take {n_bytes / 2**30:,.0f} GiB of memory, and this machine "
+            f"has {available / 2**30:,.0f} GiB. Choose a smaller budget."
+        )

@@ -1,0 +1,218 @@
+"""The loop over rows that all learners share: no GIL, but it answers Ctrl-C."""
+
+import numpy as np
+
+from koil._core.state import read_count
+
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, isinf, isnan
+from libc.stdint cimport uint8_t
+from libc.stdlib cimport free, malloc
+
+from koil._core.rows cimport Rows
+
+# Some tens of milliseconds: taking the GIL more often would slow other threads.
+cdef double WORK_BETWEEN_SIGNALS = 2e8
+
+cdef object ndarray = np.ndarray, ascontiguousarray = np.ascontiguousarray
+cdef object FLOAT = np.dtype(np.float64)
+
+
+cdef class Learner:
+    def __init__(self, *, Py_ssize_t n_features, bint sparse, rng):
+        self.n_features = n_features
+        self.sparse = sparse
+        self.random = Random(rng)
+
+    cdef int step(
+        self, const Row* x, int side, double weight, double* score
+    ) except -1 nogil:
+        raise NotImplementedError
+
+    cdef int score(self, const Row* x, double* scratch, double* score) except -1 nogil:
+        raise NotImplementedError
+
+    cdef Py_ssize_t scratch_size(self) noexcept nogil:
+        return 1
+
+    cdef double work(self, const Row* x) noexcept nogil:
+        return self.scratch_size() * (x.size + 32.0)
+
+    def learn(
+        self,
+        blocks,
+        const uint8_t[::1] sides not None,
+        const double[::1] weights=None,
+        double[::1] scores=None,
+    ):
+        """Learn the rows of each matrix in `blocks`; first score them, if asked."""
+        cdef Rows rows
+        cdef Row x
+        cdef Py_ssize_t i, first = 0
+        cdef double work = 0.0
+        self.start_learning()
+        try:
+            for block in blocks:
+                rows = checked_rows(self, block, sides.shape[0] - first)
+                with nogil:
+                    for i in range(first, first + rows.size):
+                        x = rows.get(i - first)
+                        self.take(
+                            &x,
+                            sides[i] != 0,
+                            1.0 if weights is None else weights[i],
+                            NULL if scores is None else &scores[i],
+                        )
+                        work = answer_signals(work + self.work(&x))
+                first += rows.size
+        finally:
+            self.learning = False
+
+    def score_rows(self, blocks, double[::1] scores not None):
+        """Write the score of each row of each matrix in `blocks`."""
+        cdef Rows rows
+        cdef Row x
+        cdef Py_ssize_t i, first = 0
+        cdef double work = 0.0
+        cdef double[::1] scratch
+        self.start_reading()
+        try:
+            scratch = np.empty(self.scratch_size())
+            for block in blocks:
+                rows = checked_rows(self, block, scores.shape[0] - first)
+                with nogil:
+                    for i in range(rows.size):
+                        x = rows.get(i)
+                        self.score(&x, &scratch[0], &scores[first + i])
+                        work = answer_signals(work + self.work(&x))
+                first += rows.size
+        finally:
+            self.n_readers -= 1
+
+    def learn_one(self, x, bint side, double weight):
+        """Learn a plain dense row, or return False and leave it to the batch route."""
+        cdef Py_buffer buffer
+        cdef Row row
+        if not 0.0 <= weight < INFINITY or not self.borrow(x, &buffer, &row):
+            return False
+        try:
+            self.start_learning()
+            try:
+                self.take(&row, side, weight, NULL)
+            finally:
+                self.learning = False
+        finally:
+            PyBuffer_Release(&buffer)
+        return True
+
+    def score_one(self, x):
+        """Score a plain dense row, or return None and leave it to the batch route."""
+        cdef Py_buffer buffer
+        cdef Row row
+        cdef double score
+        if not self.borrow(x, &buffer, &row):
+            return None
+        try:
+            self.start_reading()
+            try:
+                self.score_alone(&row, &score)
+            finally:
+                self.n_readers -= 1
+        finally:
+            PyBuffer_Release(&buffer)
+        return score
+
+    cdef bint borrow(self, x, Py_buffer* buffer, Row* row) except -1:
+        """Point `row` at `x` if that is a valid row; then `buffer` must be released."""
+        cdef Py_ssize_t j
+        if type(x) is list or type(x) is tuple:
+            x = np.asarray(x)
+        if self.sparse or type(x) is not ndarray or x.shape != (self.n_features,):
+            return False
+        if x.dtype is not FLOAT and x.dtype.kind not in "fiub":
+            return False
+        PyObject_GetBuffer(ascontiguousarray(x, FLOAT), buffer, PyBUF_C_CONTIGUOUS)
+        row.size, row.values, row.indices = self.n_features, <double*> buffer.buf, NULL
+        for j in range(row.size):
+            if isinf(row.values[j]) or (isnan(row.values[j]) and not self.accepts_nan):
+                PyBuffer_Release(buffer)
+                return False
+        return True
+
+    cdef int take(
+        self, const Row* x, int side, double weight, double* score
+    ) except -1 nogil:
+        if weight > 0.0:
+            self.step(x, side, weight, score)
+            self.n_rows += 1
+        elif score != NULL:
+            self.score_alone(x, score)
+        return 0
+
+    cdef int score_alone(self, const Row* x, double* score) except -1 nogil:
+        cdef double* scratch = <double*> malloc(self.scratch_size() * sizeof(double))
+        if scratch == NULL:
+            raise MemoryError
+        try:
+            return self.score(x, scratch, score)
+        finally:
+            free(scratch)
+
+    cdef int start_learning(self) except -1:
+        if self.learning or self.n_readers:
+            raise RuntimeError(
+                "The model cannot learn while it is in use, by another thread or by "
+                "the call that this plug-in is part of. Guard it with a lock, or learn "
+                "on a copy."
+            )
+        self.learning = True
+        return 0
+
+    cdef int start_reading(self) except -1:
+        if self.learning:
+            raise RuntimeError(
+                "The model cannot be read while it is learning, in another thread or "
+                "in the call that this plug-in is part of. Guard it with a lock, or "
+                "score with a copy."
+            )
+        self.n_readers += 1
+        return 0
+
+    def __enter__(self):
+        """`with learner:` refuses learning, so that several reads see one model."""
+        self.start_reading()
+        return self
+
+    def __exit__(self, *exception):
+        self.n_readers -= 1
+
+    def is_blind(self):
+        """Whether the kernel sees no likeness between the rows it has been given."""
+        raise NotImplementedError
+
+    def get_state(self):
+        """All that resuming needs, as numbers, arrays, plug-ins, lists and dicts."""
+        return {"n_rows": self.n_rows, "rng": self.random.bit_generator.state}
+
+    def set_state(self, state):
+        """Resume from `get_state`. Only for a new learner with the same settings."""
+        self.n_rows = read_count(state, "n_rows")
+        self.random.bit_generator.state = state["rng"]
+
+
+cdef Rows checked_rows(Learner learner, block, Py_ssize_t at_most):
+    cdef Rows rows = Rows(block, learner.sparse)
+    if rows.n_features != learner.n_features or rows.size > at_most:
+        raise ValueError(f"A block of shape {block.shape} does not fit this call.")
+    PyErr_CheckSignals()
+    return rows
+
+
+cdef inline double answer_signals(double work) except -1 nogil:
+    """Return the work done since signals were last checked."""
+    if work < WORK_BETWEEN_SIGNALS:
+        return work
+    with gil:
+        PyErr_CheckSignals()
+    return 0.0

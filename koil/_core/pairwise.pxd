@@ -1,0 +1,56 @@
+from koil._core.buffers cimport Buffers
+from koil._core.evictor cimport Evictor
+from koil._core.learner cimport Learner
+from koil._core.row cimport Row
+
+# What `train` returns. After the last two the model is as it was.
+cdef enum:
+    LEARNED = 0
+    DIVERGED = 1
+    KERNEL_OVERFLOWED = 2
+
+
+cdef struct Violator:
+    Py_ssize_t slot
+    double similarity
+    double change  # of its weight in `buffers`
+
+
+cdef class PairwiseLearner(Learner):
+    cdef readonly Buffers buffers
+    cdef Evictor evictor
+    cdef double C, eta
+    cdef Py_ssize_t n_neighbors
+    cdef bint squared, eta_falls, decays
+
+    # The decay is lazy: true weights and values of f are `scale` times those kept.
+    cdef double scale
+    cdef double[::1] values  # f at each slot
+    cdef double midpoint  # between the mean values of the two sides
+    cdef double worst[2]  # each side's value that is nearest to the other side
+
+    # Of the step in progress.
+    cdef Violator[::1] violators  # the most similar first
+    cdef Py_ssize_t n_violators
+    cdef double loss  # C times the sum of the violators' (squared) shortfalls
+    cdef double[::1] new_values, scratch
+
+    # `step`, but with divergence returned instead of raised.
+    cdef int train(
+        self, const Row* x, int side, double weight, double* score
+    ) except -1 nogil
+    cdef int upkeep(self) except -1 nogil
+    cdef int grow(self, Py_ssize_t capacity) except -1
+    cdef void fold_scale(self) noexcept nogil
+    cdef int recompute_values(self) except -1 nogil
+    cdef void summarise_values(self) noexcept nogil
+    cdef double expand(self, const double* similarities) noexcept nogil
+    cdef double learning_rate(self) noexcept nogil
+    cdef void find_violators(self, int side, double value) noexcept nogil
+    cdef double share_gradient(self, int side, double value, double size) noexcept nogil
+    cdef bint is_starting(self, int side) noexcept nogil
+    cdef int admit(self, double value, double weight, double scale) except -1 nogil
+    cdef bint plan_values(self, Py_ssize_t leaver, Py_ssize_t heir) except -1 nogil
+    cdef int plan_change(self, Py_ssize_t slot, double change) except -1 nogil
+    cdef void commit(self, Py_ssize_t leaver, Py_ssize_t heir) noexcept nogil
+    cdef int fail(self, int outcome) except -1 with gil

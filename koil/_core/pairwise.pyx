@@ -1,0 +1,318 @@
+"""The KOIL step: a gradient step on a pairwise loss (see docs/method.md)."""
+
+import numpy as np
+
+from koil._core.arrays import enlarged, zeros
+from koil._core.pairwise_costs import PairwiseCandidates
+from koil._core.state import read_array
+
+cimport cython
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
+
+from koil._core.buffers cimport NEGATIVE, NOBODY, POSITIVE
+from koil._core.simd cimport simd
+
+cdef double SMALLEST_SCALE = 1e-30
+# Weights that decay below this become 0 long before they turn into slow denormals.
+cdef double SMALLEST_WEIGHT = 1e-150
+# The squared hinge feeds on its own errors; one that misses the margin of 1 by this
+# much is growing without bound.
+cdef double LARGEST_SHORTFALL = 1e12
+
+VIOLATOR = np.dtype([("slot", np.intp), ("similarity", float), ("change", float)], True)
+
+
+@cython.final
+cdef class PairwiseLearner(Learner):
+    def __init__(
+        self,
+        *,
+        n_features,
+        sparse,
+        rng,
+        kernel,
+        policy,
+        budgets,
+        n_neighbors,
+        C,
+        eta,
+        squared,
+        eta_falls=False,
+        decays=True,
+    ):
+        super().__init__(n_features=n_features, sparse=sparse, rng=rng)
+        self.buffers = Buffers(
+            kernel=kernel, budgets=budgets, n_features=n_features, sparse=sparse
+        )
+        self.evictor = Evictor(policy, PairwiseCandidates(self.buffers, self.random))
+        self.n_neighbors = min(n_neighbors, max(self.buffers.budget))
+        self.C, self.eta, self.squared = C, eta, squared
+        self.eta_falls, self.decays = eta_falls, decays
+        self.scale = 1.0
+        self.values = zeros((0,))
+        self.grow(self.buffers.capacity)
+        self.summarise_values()
+
+    cdef int train(
+        self, const Row* x, int side, double weight, double* score
+    ) except -1 nogil:
+        cdef double value, eta, scale, size, newcomer_weight
+        cdef int outcome = LEARNED
+
+        if self.buffers.is_cramped():
+            with gil:
+                self.grow(self.buffers.next_capacity(self.buffers.size + 1))
+        self.buffers.meet(x, side)
+        value = self.expand(&self.buffers.newcomer_similarities[0])
+        if not isfinite(value):
+            return KERNEL_OVERFLOWED
+        if score != NULL:
+            score[0] = self.scale * (value - self.midpoint)
+
+        eta = self.learning_rate()
+        scale = self.scale * max(1.0 - eta, DBL_EPSILON) if self.decays else self.scale
+        size = weight * eta * self.C / scale
+        self.find_violators(side, value)
+        newcomer_weight = self.share_gradient(side, value, size)
+        if self.squared and self.loss > self.C * LARGEST_SHORTFALL * LARGEST_SHORTFALL:
+            return DIVERGED
+        if self.is_starting(side):
+            newcomer_weight = sign(side) * size
+        if newcomer_weight != 0.0:
+            outcome = self.admit(value, newcomer_weight, scale)
+        if outcome == LEARNED:
+            self.scale = scale
+            self.buffers.count_newcomer()
+            self.upkeep()
+        return outcome
+
+    cdef int admit(self, double value, double weight, double scale) except -1 nogil:
+        """Offer the newcomer a place. All that can fail comes before the commit."""
+        cdef Py_ssize_t leaver, heir = NOBODY, newcomer = self.buffers.size
+        self.buffers.prepare_newcomer()
+        if not isfinite(self.buffers.diagonal[newcomer]):
+            return KERNEL_OVERFLOWED
+        self.buffers.weights[newcomer], self.values[newcomer] = weight, value
+        self.evictor.candidates.weight_scale = scale
+        leaver = self.evictor.choose_leaver()
+        if leaver != NOBODY:
+            heir = self.evictor.choose_heir()
+        if not self.plan_values(leaver, heir):
+            return DIVERGED
+        self.commit(leaver, heir)
+        return LEARNED
+
+    cdef inline double expand(self, const double* similarities) noexcept nogil:
+        return simd.dot(&self.buffers.weights[0], similarities, self.buffers.size)
+
+    cdef inline double learning_rate(self) noexcept nogil:
+        if self.eta_falls:
+            return self.eta / sqrt(self.buffers.clock() + 1.0)
+        return self.eta
+
+    cdef void find_violators(self, int side, double value) noexcept nogil:
+        """Keep the most similar opposite vectors that `value` misses the margin on."""
+        cdef const Py_ssize_t* slots = &self.buffers.members[1 - side, 0]
+        cdef const double* similarities = &self.buffers.newcomer_similarities[0]
+        cdef const double* values = &self.values[0]
+        cdef Violator* kept = &self.violators[0]
+        cdef double y = sign(side), to_beat = -INFINITY, similarity
+        cdef double limit = y * value - 1.0 / self.scale
+        cdef Py_ssize_t i, place, n = 0, n_neighbors = self.n_neighbors
+
+        if y * self.worst[1 - side] > limit:
+            for i in range(self.buffers.count[1 - side]):
+                similarity = similarities[slots[i]]
+                if (similarity > to_beat) & (y * values[slots[i]] > limit):
+                    n = min(n + 1, n_neighbors)
+                    place = n - 1
+                    while place > 0 and kept[place - 1].similarity < similarity:
+                        kept[place] = kept[place - 1]
+                        place -= 1
+                    kept[place].slot, kept[place].similarity = slots[i], similarity
+                    if n == n_neighbors:
+                        to_beat = kept[n - 1].similarity
+        self.n_violators = n
+
+    cdef double share_gradient(
+        self, int side, double value, double size
+    ) noexcept nogil:
+        """Work out each violator's change and the loss; return the newcomer's."""
+        cdef double y = sign(side), total = 0.0, shortfall
+        cdef Violator* violator
+        cdef Py_ssize_t i
+        self.loss = 0.0
+        for i in range(self.n_violators):
+            violator = &self.violators[i]
+            shortfall = 1.0 - y * self.scale * (value - self.values[violator.slot])
+            violator.change = -y * size * (2.0 * shortfall if self.squared else 1.0)
+            total -= violator.change
+            self.loss += self.C * shortfall * (shortfall if self.squared else 1.0)
+        return total
+
+    cdef inline bint is_starting(self, int side) noexcept nogil:
+        if self.buffers.count[1 - side] == 0:
+            return True
+        return self.buffers.count[side] == 0 and self.n_violators == 0
+
+    cdef bint plan_values(self, Py_ssize_t leaver, Py_ssize_t heir) except -1 nogil:
+        """Find f at every slot as the step would leave it; tell if that is finite."""
+        cdef const double* weights = &self.buffers.weights[0]
+        cdef double* values = &self.new_values[0]
+        cdef Py_ssize_t i, newcomer = self.buffers.size
+        memcpy(values, &self.values[0], (newcomer + 1) * sizeof(double))
+        for i in range(self.n_violators):
+            self.plan_change(self.violators[i].slot, self.violators[i].change)
+        if leaver != newcomer:
+            self.plan_change(newcomer, weights[newcomer])
+            if leaver != NOBODY:
+                self.plan_change(leaver, -weights[leaver])
+        if heir != NOBODY:
+            self.plan_change(heir, weights[leaver])
+        # Squaring overflows early, which leaves room to score with what is kept.
+        return isfinite(simd.dot(values, values, newcomer + 1))
+
+    cdef inline int plan_change(self, Py_ssize_t slot, double change) except -1 nogil:
+        cdef Py_ssize_t newcomer = self.buffers.size
+        cdef const double* row = self.buffers.similarities(slot, &self.scratch[0])
+        simd.add_multiple(&self.new_values[0], row, newcomer, change)
+        self.new_values[newcomer] += change * self.buffers.newcomer_similarities[slot]
+        return 0
+
+    cdef void commit(self, Py_ssize_t leaver, Py_ssize_t heir) noexcept nogil:
+        cdef double* weights = &self.buffers.weights[0]
+        cdef Py_ssize_t i, newcomer = self.buffers.size
+        for i in range(self.n_violators):
+            weights[self.violators[i].slot] += self.violators[i].change
+        if heir != NOBODY:
+            weights[heir] += weights[leaver]
+        memcpy(&self.values[0], &self.new_values[0], (newcomer + 1) * sizeof(double))
+        if leaver != newcomer:
+            self.values[self.buffers.store_newcomer(leaver)] = self.new_values[newcomer]
+        self.summarise_values()
+
+    cdef void summarise_values(self) noexcept nogil:
+        cdef const double* values = &self.values[0]
+        cdef const Py_ssize_t* slots
+        cdef double y, total, lowest
+        cdef Py_ssize_t i
+        cdef int side
+        self.midpoint = 0.0
+        for side in range(2):
+            slots, y = &self.buffers.members[side, 0], sign(side)
+            total, lowest = 0.0, INFINITY
+            for i in range(self.buffers.count[side]):
+                total += values[slots[i]]
+                lowest = min(lowest, y * values[slots[i]])
+            self.worst[side] = y * lowest
+            if self.buffers.count[NEGATIVE] and self.buffers.count[POSITIVE]:
+                self.midpoint += 0.5 * total / self.buffers.count[side]
+
+    cdef int upkeep(self) except -1 nogil:
+        cdef int64_t period = 4096
+        while period < 16 * self.buffers.size:  # keeps the cost a row linear in size
+            period *= 2
+        if self.scale < SMALLEST_SCALE:
+            self.fold_scale()
+        if self.buffers.clock() & (period - 1) == 0:
+            self.recompute_values()
+        return 0
+
+    cdef int grow(self, Py_ssize_t capacity) except -1:
+        self.values = enlarged(self.values, (capacity + 1,))
+        self.new_values = zeros((capacity + 1,))
+        self.scratch = zeros((capacity + 1,))
+        self.violators = np.zeros(min(self.n_neighbors, capacity), dtype=VIOLATOR)
+        if capacity > self.buffers.capacity:
+            self.buffers.grow(capacity)
+        return 0
+
+    cdef void fold_scale(self) noexcept nogil:
+        cdef double* weights = &self.buffers.weights[0]
+        cdef Py_ssize_t slot
+        for slot in range(self.buffers.size):
+            self.values[slot] *= self.scale
+            weights[slot] *= self.scale
+            if fabs(weights[slot]) < SMALLEST_WEIGHT:
+                weights[slot] = 0.0
+        self.scale = 1.0
+        self.summarise_values()
+
+    cdef int recompute_values(self) except -1 nogil:
+        """Drop the rounding errors that updating the values has gathered."""
+        cdef Py_ssize_t slot, n = self.buffers.size
+        for slot in range(n):
+            self.new_values[slot] = self.expand(
+                self.buffers.similarities(slot, &self.scratch[0])
+            )
+        if isfinite(simd.dot(&self.new_values[0], &self.new_values[0], n)):
+            memcpy(&self.values[0], &self.new_values[0], n * sizeof(double))
+            self.summarise_values()
+        return 0
+
+    cdef int step(
+        self, const Row* x, int side, double weight, double* score
+    ) except -1 nogil:
+        cdef int outcome = self.train(x, side, weight, score)
+        return 0 if outcome == LEARNED else self.fail(outcome)
+
+    cdef int score(self, const Row* x, double* scratch, double* score) except -1 nogil:
+        self.buffers.compare(x, scratch)
+        score[0] = self.scale * (self.expand(scratch) - self.midpoint)
+        return 0 if isfinite(score[0]) else self.fail(KERNEL_OVERFLOWED)
+
+    cdef Py_ssize_t scratch_size(self) noexcept nogil:
+        return self.buffers.size + 1
+
+    cdef int fail(self, int outcome) except -1 with gil:
+        if outcome == KERNEL_OVERFLOWED:
+            raise ValueError(
+                f"The kernel {self.buffers.kernel!r} gave NaN or overflowed on a row. "
+                "Scale the features, for example with StandardScaler."
+            )
+        raise ValueError(
+            f"Learning diverged after {self.n_rows} rows, with eta * C = "
+            f"{self.eta * self.C:g}. Lower C or eta, scale the features, or use "
+            "loss='hinge'. The model is as it was before the failing row."
+        )
+
+    def support(self):
+        """The vectors and true weights, negatives first, and each side's count."""
+        sides = [self.buffers.slots(side) for side in (NEGATIVE, POSITIVE)]
+        slots = np.concatenate(sides)
+        vectors = self.buffers.vectors.to_matrix(self.buffers.size)[slots]
+        weights = self.scale * np.asarray(self.buffers.weights)[slots]
+        return vectors, weights, [len(side) for side in sides]
+
+    def intercept(self):
+        return 0.0 - self.scale * self.midpoint
+
+    def is_blind(self):
+        return self.buffers.is_blind()
+
+    def get_state(self):
+        return Learner.get_state(self) | {
+            "buffers": self.buffers.get_state(),
+            "policies": list(self.evictor.policies),
+            "scale": self.scale,
+            "values": np.array(self.values[:self.buffers.size]),
+        }
+
+    def set_state(self, state):
+        Learner.set_state(self, state)
+        self.buffers.set_state(state["buffers"])
+        self.evictor.set_policies(state["policies"])
+        self.grow(self.buffers.capacity)
+        n = self.buffers.size
+        np.asarray(self.values)[:n] = read_array(state, "values", (n,))
+        self.scale = read_array(state, "scale", ())
+        if not 0.0 < self.scale <= 1.0:
+            raise ValueError(f"The saved 'scale' is {self.scale}, outside (0, 1].")
+        self.summarise_values()
+
+
+cdef inline double sign(int side) noexcept nogil:
+    return 2.0 * side - 1.0

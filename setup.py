@@ -1,0 +1,53 @@
+"""Builds the compiled modules; the rest of the packaging is in pyproject.toml."""
+
+import os
+import sys
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+CORE = Path("koil/_core")
+# Cython's memoryview support, compiled once instead of into every module.
+SHARED = "koil._core._cyutility"
+
+# Contraction or reordering would give other bits on other processors.
+FLAGS = (
+    ["/std:c11"]
+    if sys.platform == "win32"
+    else ["-O2", "-g0", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno"]
+)
+VECTORISE = [] if sys.platform == "win32" else ["-O3"]
+
+
+def extension(source: Path) -> Extension:
+    has_routines = source.stem == "simd"
+    return Extension(
+        ".".join(source.with_suffix("").parts),
+        [source.as_posix()] + [(CORE / "routines.c").as_posix()] * has_routines,
+        depends=[header.as_posix() for header in CORE.glob("*.h") if has_routines],
+        include_dirs=[CORE.as_posix()],
+        extra_compile_args=FLAGS + VECTORISE * has_routines,
+    )
+
+
+setup(
+    ext_modules=cythonize(
+        [
+            Extension(SHARED, [f"{CORE}/_cyutility.c"], extra_compile_args=FLAGS),
+            *map(extension, sorted(Path("koil").rglob("*.pyx"))),
+        ],
+        build_dir="build/cython",
+        quiet=True,
+        shared_utility_qualified_name=SHARED,
+        compiler_directives={
+            "language_level": 3,
+            "auto_pickle": False,
+            "boundscheck": False,
+            "cdivision": True,
+            "initializedcheck": False,
+            "wraparound": False,
+        },
+    ),
+    options={"build_ext": {"parallel": os.cpu_count()}},
+)
