@@ -1,0 +1,68 @@
+"""A conformance test for users' kernels."""
+
+import numpy as np
+
+from koil._conformance import check_in_learner, check_parameters, require, sample_rows
+from koil.kernels._base import KernelFunction, make_kernel
+
+
+def check_kernel(kernel: KernelFunction | str, *, n_features: int = 4) -> None:
+    """Test that a kernel keeps the contract that learners rely on.
+
+    It must survive `clone`; return a finite, symmetric, positive semi-definite matrix
+    of the right shape, in which a value depends on its two rows alone; agree with its
+    own diagonal; treat sparse rows as dense ones; and survive a pickle in mid-stream.
+
+    Parameters
+    ----------
+    kernel : Kernel, callable or str
+        An instance, which is left unchanged, a function or a registered name.
+    n_features : int, default=4
+        The width of the test rows, whose values lie in [0, 1).
+
+    Raises
+    ------
+    AssertionError
+        Naming the first rule that the kernel breaks.
+    """
+    instance = make_kernel(kernel)
+    check_parameters(instance)
+    X, _ = sample_rows(n_features)
+    X, Y = X[:45], X[:7]
+
+    block = np.asarray(instance(X, Y))
+    require(block.shape == (45, 7), instance, "must return shape (len(X), len(Y))")
+    gram = np.asarray(instance(X, X), dtype=np.float64)
+    require(np.isfinite(gram).all(), instance, "must return finite values")
+    tolerance = 1e-6 * np.abs(gram).max()
+    require(np.abs(gram - gram.T).max() <= tolerance, instance, "must be symmetric")
+    require(
+        max(
+            np.abs(gram[:, :7] - block).max(),
+            np.abs(gram[3] - np.asarray(instance(X[3:4], X))).max(),
+        )
+        <= tolerance,
+        instance,
+        "must give a pair of rows the same value whichever others come with them",
+    )
+    require(
+        np.linalg.eigvalsh(gram).min() >= -len(gram) * tolerance,
+        instance,
+        "must be positive semi-definite",
+    )
+
+    dense, sparse = check_in_learner(instance, kernel=instance, n_features=n_features)
+    for learner in (dense, sparse):
+        state = learner.get_state()["buffers"]
+        vectors = state["vectors"].toarray() if learner.sparse else state["vectors"]
+        expected = np.asarray(instance(vectors, vectors))
+        require(
+            np.abs(state["diagonal"] - expected.diagonal()).max() <= tolerance,
+            instance,
+            "must have a diagonal that agrees with its rows",
+        )
+        require(
+            np.abs(state["gram"] - expected).max() <= tolerance,
+            instance,
+            "must give the same values for sparse rows as for dense ones",
+        )

@@ -1,0 +1,34 @@
+"""The Gaussian kernel."""
+
+from koil.kernels._base import Kernel, register_kernel, resolve_gamma
+
+from koil.kernels cimport CompiledKernel, Row, Stored, exponentiate, squared_distances
+
+
+cdef class _Gaussian(CompiledKernel):
+    cdef double rate
+
+    def prepare(self, n_features):
+        self.rate = resolve_gamma(self.gamma, n_features)
+
+    cdef int row(self, const Stored* stored, const Row* x, double* out) except -1 nogil:
+        squared_distances(stored, x, out)
+        exponentiate(out, stored.size, -self.rate)
+        return 0
+
+    cdef double diagonal(self, const Row* x) except? -1 nogil:
+        return 1.0
+
+
+@register_kernel("gaussian")
+class Gaussian(_Gaussian, Kernel):
+    """exp(-gamma |x - y|²).
+
+    Parameters
+    ----------
+    gamma : float, optional
+        1 / (2 sigma²) for a width of sigma. By default 1 / n_features.
+    """
+
+    def __init__(self, gamma=None):
+        self.gamma = gamma

@@ -1,0 +1,3 @@
+from koil.kernels._base import Kernel
+
+class Linear(Kernel): ...

@@ -1,0 +1,3 @@
+from koil.policies._base import Policy
+
+class LeastLoss(Policy): ...
