@@ -1,1 +1,21 @@
-"""Learn to rank rare events from a stream."""
+"""Learn to rank rare events from a stream: one pass, fixed memory, nonlinear."""
+
+from pathlib import Path as _Path
+
+from koil import datasets, kernels, policies
+from koil._estimators.pairwise import KOILClassifier
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "KOILClassifier",
+    "datasets",
+    "get_include",
+    "kernels",
+    "policies",
+]
+
+
+def get_include() -> str:
+    """Return the folder to put on Cython's `include_path` to compile a plug-in."""
+    return str(_Path(__file__).parent.parent)

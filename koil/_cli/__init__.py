@@ -1,0 +1,51 @@
+"""The `koil` command. Each subcommand is a module with an `add_parser`."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import koil
+from koil._cli import demo
+
+COMMANDS = [
+    demo,
+]
+
+FAILED = 1  # argparse takes 2 for a wrong command line
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="koil", description=koil.__doc__)
+    parser.add_argument("--version", action="version", version=koil.__version__)
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    for command in COMMANDS:
+        command.add_parser(subparsers)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = make_parser().parse_args(argv)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = _show_warning
+            status = args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes once more at exit, and would report the pipe again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return PIPE_CLOSED
+    except (ImportError, MemoryError, OSError, ValueError) as error:
+        print(f"koil: error: {error}", file=sys.stderr)
+        return FAILED
+    except KeyboardInterrupt:
+        print("koil: interrupted", file=sys.stderr)
+        return INTERRUPTED
+    return status
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"koil: warning: {message}", file=sys.stderr)

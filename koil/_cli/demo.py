@@ -1,0 +1,68 @@
+"""`koil demo`: every policy on two small problems, with nothing to download."""
+
+import argparse
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from numpy.typing import NDArray
+
+from koil import KOILClassifier
+from koil._core.simd import current_path
+from koil.datasets import make_synthetic
+from koil.kernels import Gaussian
+
+POLICIES = ["rs", "rs++", "fifo", "fifo++", "least-loss"]
+
+
+def add_parser(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "demo",
+        help="learn two small problems and print AUC and speed",
+        description="Learn a synthetic set and a real one in one pass, and print the "
+        "AUC on held-out rows and the rows learned a second, for each policy.",
+    )
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from sklearn.metrics import roc_auc_score
+    from sklearn.model_selection import train_test_split
+
+    print(f"One pass over 70% of the rows, AUC on the rest ({current_path()} path).")
+    for title, X, y, settings in problems():
+        X_train, X_test, y_train, y_test = train_test_split(
+            X, y, test_size=0.3, stratify=y, random_state=0
+        )
+        print(f"\n{title}: {len(y):,} rows, {(y > 0).sum():,} positive")
+        print(f"  {'learner':<24}{'policy':<12}{'AUC':>6}{'rows/s':>12}")
+        for model in models(settings):
+            seconds = min(time_fit(model, X_train, y_train) for _ in range(3))
+            auc = roc_auc_score(y_test, model.decision_function(X_test))
+            print(
+                f"  {type(model).__name__:<24}{model.policy:<12}{auc:>6.3f}"
+                f"{len(y_train) / seconds:>12,.0f}"
+            )
+    return 0
+
+
+def problems() -> Iterator[tuple[str, NDArray[Any], NDArray[Any], dict[str, Any]]]:
+    """Each with settings for the published learner, which needs a fitting width."""
+    from sklearn.datasets import load_digits
+
+    X, y = make_synthetic("Syn3", random_state=0)
+    yield "Synthetic set Syn3", X, y, {"kernel": Gaussian(gamma=16), "C": 0.125}
+    X, digits = load_digits(return_X_y=True)
+    settings = {"kernel": Gaussian(gamma=0.25), "C": 32}
+    yield "Handwritten digits, 8 against the rest", X / 16, digits == 8, settings
+
+
+def models(settings: dict[str, Any]) -> Iterator[Any]:
+    for policy in POLICIES:
+        yield KOILClassifier(policy=policy, random_state=0, **settings)
+
+
+def time_fit(model: Any, X: NDArray[Any], y: NDArray[Any]) -> float:
+    start = time.perf_counter()
+    model.fit(X, y)
+    return time.perf_counter() - start

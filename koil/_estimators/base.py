@@ -1,0 +1,384 @@
+"""The estimator contract, written once for all learners."""
+
+import warnings
+from abc import ABCMeta, abstractmethod
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from joblib import effective_n_jobs
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from koil._core.learner import Learner
+from koil._estimators import features, labels
+from koil._estimators.features import Matrix
+from koil._estimators.settings import (
+    Seed,
+    check_n_jobs,
+    make_rng,
+    resolve_budgets,
+    same_setting,
+)
+from koil._parameters import check_flag
+from koil.policies._base import make_policy
+
+# These steer a call, and are no part of the compiled learner.
+_CALL_PARAMETERS = frozenset({"n_jobs", "random_state", "shuffle"})
+# Fewer rows than this do not pay for a thread.
+_MIN_ROWS_PER_THREAD = 2048
+# Enough rows to tell a blind kernel from an unlucky start.
+_ROWS_TO_JUDGE_KERNEL = 64
+
+
+class StreamClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+    """Validates input and hands it to the compiled learner that a subclass makes."""
+
+    # The parameters that set_params may change in mid-stream.
+    _adjustable: ClassVar[frozenset[str]] = frozenset()
+    _accepts_nan: ClassVar[bool] = False
+
+    shuffle: bool
+    random_state: Seed
+    n_jobs: int | None
+    classes_: NDArray[Any]
+
+    @abstractmethod
+    def _make_learner(self, settings: Mapping[str, Any], **shared: Any) -> Learner:
+        """A new learner for these parameters, checked.
+
+        `shared` holds `n_features`, `sparse`, `rng`, `policy` and `budgets`.
+        """
+
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Forget what was learned, and learn the rows in one pass.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Taken in the order given, unless `shuffle` is set.
+        y : array-like of shape (n_samples,)
+            Labels of two classes.
+        sample_weight : array-like of shape (n_samples,), optional
+            Scales each row's step; 0 skips the row.
+        """
+        matrix, y, weights = self._check_batch(X, y, sample_weight, min_rows=1)
+        if weights is not None and not weights.any():
+            raise ValueError("Every sample weight is zero: there is nothing to learn.")
+        classes = labels.find_classes(y, "y")
+        sides = labels.to_sides(y, classes)
+        rng = self._start(X, matrix, classes)
+
+        order = None
+        if self.shuffle:
+            order = rng.permutation(len(sides))
+            sides, weights = sides[order], None if weights is None else weights[order]
+        elif labels.is_sorted_by_class(sides):
+            warnings.warn(
+                "The rows are sorted by class, which an online learner cannot learn "
+                "well from. Pass shuffle=True.",
+                stacklevel=2,
+            )
+        self._learner.learn(self._blocks(matrix, order), sides, weights)
+        self._review(final=True)
+        return self
+
+    def partial_fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Learn more rows, in the order given. Any chunking gives the bits of `fit`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+            A batch may hold one class only.
+        classes : array-like of shape (2,), optional
+            Both labels; needed on the first call.
+        sample_weight : array-like of shape (n_samples,), optional
+            Scales each row's step; 0 skips the row.
+        """
+        if classes is None and not self.__sklearn_is_fitted__():
+            raise ValueError(
+                "classes must be passed on the first call that learns, for example "
+                "classes=[0, 1]."
+            )
+        self._continue(X, y, classes, sample_weight, scored=False)
+        return self
+
+    def test_then_train(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> NDArray[np.float64]:
+        """Score each row and then learn it; return the scores.
+
+        Takes the arguments of `partial_fit`, except that a first batch that holds both
+        classes need not name them.
+        """
+        return self._continue(X, y, classes, sample_weight, scored=True)
+
+    def learn_one(
+        self,
+        x: ArrayLike,
+        y: Any,
+        classes: ArrayLike | None = None,
+        sample_weight: float = 1.0,
+    ) -> Self:
+        """Learn one row, as `partial_fit` would but with next to no overhead."""
+        try:
+            plain = classes is None or self.classes_.tolist() == classes
+            side = self._sides[y] if plain and not self._changed else None
+        except (AttributeError, KeyError, TypeError, ValueError):
+            side = None  # partial_fit starts the model, or says what is wrong
+        if side is None or not self._learner.learn_one(x, side, sample_weight):
+            return self.partial_fit(features.as_one_row(x), [y], classes, sample_weight)
+        self._review()
+        return self
+
+    def score_one(self, x: ArrayLike) -> float:
+        """Score one row with next to no overhead; 0.0 if nothing is learned yet."""
+        try:
+            learner = self._learner
+        except AttributeError:
+            self._check_features(features.as_one_row(x))
+            return 0.0
+        score = learner.score_one(x)
+        if score is None:
+            return float(self.decision_function(features.as_one_row(x))[0])
+        return score
+
+    def decision_function(self, X: ArrayLike) -> NDArray[np.float64]:
+        """Score each row; scores rise towards `classes_[1]`.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        """
+        matrix = self._check_scored(X)
+        scores = np.empty(matrix.shape[0])
+        n_threads = min(
+            effective_n_jobs(self.n_jobs), len(scores) // _MIN_ROWS_PER_THREAD
+        )
+
+        def score(start: int, stop: int) -> None:
+            blocks = self._blocks(matrix, range(start, stop))
+            learner.score_rows(blocks, scores[start:stop])
+
+        with self._learner as learner:
+            if n_threads <= 1:
+                score(0, len(scores))
+            else:
+                # Several parts a thread even out their speeds, and let Ctrl-C in.
+                n_parts = max(4 * n_threads, len(scores) // 2**16)
+                edges = np.linspace(0, len(scores), n_parts + 1, dtype=int)
+                with ThreadPoolExecutor(n_threads) as pool:
+                    list(pool.map(score, edges[:-1], edges[1:]))
+        return scores
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """Return `classes_[1]` where the score is above 0, else `classes_[0]`."""
+        positive = self.decision_function(X) > 0
+        return self.classes_[positive.astype(np.intp)]
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as for any scikit-learn estimator.
+
+        In mid-stream, those that steer the step apply from the next row learned. Those
+        that shape the model, such as the kernel and the budget, need a new `fit`.
+        """
+        super().set_params(**params)
+        if self.__sklearn_is_fitted__():
+            self._changed = True
+        return self
+
+    @property
+    def n_samples_seen_(self) -> int:
+        """The number of rows learned, without those of weight 0."""
+        return self._fitted_learner().n_rows
+
+    def _fitted_learner(self) -> Any:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return self._learner
+
+    def _check_features(self, X: ArrayLike, min_rows: int = 0) -> Matrix:
+        return features.check_features(
+            X, estimator=self, allow_nan=self._accepts_nan, min_rows=min_rows
+        )
+
+    def _check_scored(self, X: ArrayLike) -> Matrix:
+        self._fitted_learner()
+        self._check_columns(X)
+        return self._check_features(X)
+
+    def _check_columns(self, X: Any) -> None:
+        if len(getattr(X, "shape", ())) != 2:
+            X = self._check_features(X)  # says what is wrong with the shape
+        validate_data(self, X, reset=False, skip_check_array=True)
+
+    def _check_batch(
+        self, X: ArrayLike, y: ArrayLike, weights: ArrayLike | None, min_rows: int
+    ) -> tuple[Matrix, NDArray[Any], NDArray[np.float64] | None]:
+        matrix = self._check_features(X, min_rows)
+        n_rows = matrix.shape[0]
+        return (
+            matrix,
+            labels.check_labels(y, n_rows),
+            labels.check_weights(weights, n_rows),
+        )
+
+    def _blocks(self, X: Matrix, rows: range | NDArray[np.intp] | None = None) -> Any:
+        return features.blocks(X, sparse=self._learner.sparse, rows=rows)
+
+    def _continue(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        classes: ArrayLike | None,
+        sample_weight: ArrayLike | None,
+        scored: bool,
+    ) -> NDArray[np.float64]:
+        started = self.__sklearn_is_fitted__()
+        if started:
+            self._check_columns(X)
+        matrix, y, weights = self._check_batch(X, y, sample_weight, min_rows=0)
+        if classes is not None:
+            pair = labels.find_classes(np.ravel(classes), "classes")
+        else:
+            pair = self.classes_ if started else labels.find_classes(y, "y")
+        if started and pair.tolist() != self.classes_.tolist():
+            raise ValueError(
+                f"classes={pair.tolist()} is not the same as on the first call, "
+                f"{self.classes_.tolist()}."
+            )
+        sides = labels.to_sides(y, pair)
+        if not started:
+            self._start(X, matrix, pair)
+        elif self._changed:
+            self._adopt_changes()
+
+        scores = np.empty(len(sides) if scored else 0)
+        self._learner.learn(
+            self._blocks(matrix), sides, weights, scores if scored else None
+        )
+        self._review()
+        return scores
+
+    def _start(
+        self, X: ArrayLike, matrix: Matrix, classes: NDArray[Any]
+    ) -> np.random.Generator:
+        """Begin a new model, leaving the old one alone if a parameter is wrong."""
+        check_flag("shuffle", self.shuffle)
+        check_n_jobs(self.n_jobs)
+        settings, rng = self._current_settings(), make_rng(self.random_state)
+        learner = self._new_learner(
+            settings, classes, matrix.shape[1], features.stays_sparse(matrix), rng
+        )
+        validate_data(self, X, reset=True, skip_check_array=True)
+        self._install(learner, settings, classes)
+        return rng
+
+    def _current_settings(self) -> dict[str, Any]:
+        params = self.get_params(deep=False)
+        return deepcopy({k: v for k, v in params.items() if k not in _CALL_PARAMETERS})
+
+    def _new_learner(
+        self,
+        settings: Mapping[str, Any],
+        classes: NDArray[Any],
+        n_features: int,
+        sparse: bool,
+        rng: np.random.Generator,
+    ) -> Learner:
+        return self._make_learner(
+            settings,
+            n_features=n_features,
+            sparse=sparse,
+            rng=rng,
+            policy=make_policy(settings["policy"]),
+            budgets=resolve_budgets(settings["budget"], classes),
+        )
+
+    def _install(
+        self, learner: Learner, settings: dict[str, Any], classes: NDArray[Any]
+    ) -> None:
+        self.classes_ = classes
+        self._sides = {label: side for side, label in enumerate(classes.tolist())}
+        self._settings = settings  # the parameters that the learner was made with
+        self._changed = self._kernel_judged = False
+        self._learner = learner
+
+    def _restore(
+        self, settings: dict[str, Any], sparse: bool, state: Mapping[str, Any]
+    ) -> None:
+        """Resume from a learner's state; needs `classes_` and `n_features_in_`."""
+        learner = self._new_learner(
+            settings, self.classes_, self.n_features_in_, sparse, make_rng(0)
+        )
+        learner.set_state(state)
+        self._install(learner, settings, self.classes_)
+
+    def _adopt_changes(self) -> None:
+        settings = self._current_settings()
+        for name in sorted(settings.keys() - self._adjustable):
+            if not same_setting(settings[name], self._settings[name]):
+                raise ValueError(
+                    f"{name} cannot change in mid-stream, from "
+                    f"{self._settings[name]!r} to {settings[name]!r}. Set it back, or "
+                    "call fit to start again."
+                )
+        with self._learner as learner:
+            self._restore(settings, learner.sparse, learner.get_state())
+
+    def _review(self, final: bool = False) -> None:
+        """Warn of what went amiss in learning. Runs after each row of `learn_one`."""
+        if self._kernel_judged:
+            return
+        if self._learner.n_rows >= (8 if final else _ROWS_TO_JUDGE_KERNEL):
+            self._kernel_judged = True
+            with self._learner as learner:
+                blind = learner.is_blind()
+            if blind:
+                warnings.warn(
+                    "Every similarity between different rows underflows, so scores "
+                    "cannot rank them. Scale the features, or use a wider kernel (a "
+                    "smaller gamma).",
+                    stacklevel=3,
+                )
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_learner" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self._accepts_nan
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if "_learner" in state:
+            with state["_learner"] as learner:
+                state["_learner"] = learner.sparse, learner.get_state()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        attributes = {key: value for key, value in state.items() if key != "_learner"}
+        super().__setstate__(attributes)
+        if "_learner" in state:
+            self._restore(self._settings, *state["_learner"])
+            vars(self).update(attributes)  # the flags that a new learner resets

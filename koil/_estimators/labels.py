@@ -1,0 +1,109 @@
+"""Checking labels and weights. The core knows a class as its side, 0 or 1."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+
+def check_labels(y: ArrayLike | None, n_rows: int) -> NDArray[Any]:
+    if y is None:
+        raise ValueError("Learning requires y to be passed, but the target y is None.")
+    labels = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
+    if len(labels) != n_rows:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_rows} and {len(labels)}."
+        )
+    return labels
+
+
+def find_classes(labels: NDArray[Any], name: str) -> NDArray[Any]:
+    """The two values in `labels`, sorted."""
+    _check_present(labels, name)
+    # Spare a long column of two values the sorting.
+    if len(labels) > 2:
+        pair = labels[[0, (labels != labels[0]).argmax()]]
+        if ((labels == pair[0]) | (labels == pair[1])).all():
+            labels = pair
+    if labels.dtype.kind not in "iubU":
+        check_classification_targets(labels)
+    classes = np.unique(labels)
+    if len(classes) > 2:
+        raise ValueError(
+            f"Only binary classification is supported. {name} has {len(classes)} "
+            f"classes, starting with {classes[:5].tolist()}."
+        )
+    if len(classes) < 2:
+        raise ValueError(
+            f"Ranking needs two classes, but {name} has only one class or none: "
+            f"{classes.tolist()}. To start a stream on such rows, call "
+            "partial_fit(X, y, classes=[negative, positive])."
+        )
+    return classes
+
+
+def _check_present(labels: NDArray[Any], name: str) -> None:
+    if labels.dtype.kind == "f":
+        missing = ~np.isfinite(labels)
+    elif labels.dtype.kind == "O":
+        missing = np.array([_is_missing(label) for label in labels], dtype=bool)
+    else:
+        return
+    if missing.any():
+        row = int(missing.argmax())
+        raise ValueError(
+            f"{name} contains NaN, infinity or a missing label in row {row}: "
+            f"{labels[row]}."
+        )
+
+
+def _is_missing(label: Any) -> bool:
+    try:
+        return label is None or bool(label != label)
+    except TypeError:  # pandas.NA has no truth value
+        return True
+
+
+def to_sides(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.uint8]:
+    try:
+        positive = labels == classes[1]
+        known = positive | (labels == classes[0])
+    except TypeError:
+        _check_present(labels, "y")
+        raise
+    if not known.all():
+        row = int(known.argmin())
+        raise ValueError(
+            f"The label {labels[row : row + 1].tolist()[0]!r} in row {row} is not one "
+            f"of the classes {classes.tolist()}. The model is unchanged."
+        )
+    return positive.view(np.uint8)
+
+
+def check_weights(weights: ArrayLike | None, n_rows: int) -> NDArray[np.float64] | None:
+    if weights is None:
+        return None
+    checked = np.asarray(weights, dtype=np.float64)
+    if checked.shape not in ((), (n_rows,)):
+        raise ValueError(
+            f"sample_weight must have shape {(n_rows,)}, not {checked.shape}."
+        )
+    checked = np.ascontiguousarray(np.broadcast_to(checked, n_rows))
+    valid = (checked >= 0) & (checked < np.inf)
+    if not valid.all():
+        row = int(valid.argmin())
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but row {row} has "
+            f"{checked[row]}. The model is unchanged."
+        )
+    return checked
+
+
+def is_sorted_by_class(sides: NDArray[np.uint8]) -> bool:
+    """Whether one class comes as a single run, too long to be chance."""
+    n_positive = np.count_nonzero(sides)
+    if min(n_positive, len(sides) - n_positive) < 10:
+        return False
+    return bool(np.count_nonzero(sides[1:] != sides[:-1]) <= 2)

@@ -1,0 +1,77 @@
+"""The code in the README, the docs and the docstrings runs."""
+
+import doctest
+import importlib
+import os
+import pkgutil
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import koil
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+LINK = re.compile(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)")
+
+
+def run_commands(block):
+    """Run each `$ ` line that calls koil, with this interpreter's koil."""
+    lines = block.replace("\\\n", "").splitlines()
+    define = f'koil() {{ {shlex.quote(sys.executable)} -m koil "$@"; }}'
+    for command in (line[2:] for line in lines if line.startswith("$ ")):
+        if re.search(r"(^|\| *)koil ", command):
+            result = subprocess.run(
+                ["sh", "-c", f"{define}; {command}"],
+                env=os.environ | {"PYTHONPATH": koil.get_include()},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+            )
+            assert result.returncode == 0, f"{command}\n{result.stderr}"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))],
+    ids=lambda page: page.name,
+)
+def test_code_on_the_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    module = type(sys)(f"page_{page.stem}")  # so that its classes can be pickled
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    for language, block in BLOCK.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(block, page.name, "exec"), vars(module))
+        else:
+            run_commands(block)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w\- ]", "", h.lower()).replace(" ", "-") for h in headings}
+
+
+@pytest.mark.parametrize(
+    "page", [*PAGES, *ROOT.glob("CONTRIBUTING.md")], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    text = re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL)
+    for path, anchor in LINK.findall(text):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_examples_in_docstrings_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = [module.name for module in pkgutil.walk_packages(koil.__path__, "koil.")]
+    results = [doctest.testmod(importlib.import_module(name)) for name in names]
+    assert sum(result.attempted for result in results) > 0
+    assert sum(result.failed for result in results) == 0
