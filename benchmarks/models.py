@@ -1,0 +1,67 @@
+"""koil's learners by short name, and the peer that their speed is measured against."""
+
+import pickle
+from typing import Any, Self
+
+import numpy as np
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import SGDClassifier
+
+import koil
+from benchmarks.data import CLASSES, Labels, Rows
+from koil.policies import Policy
+
+_CLASS_NAMES = {
+    "koil": "KOILClassifier",
+    "mkl": "MKLClassifier",
+    "bayes": "BayesianKOILClassifier",
+}
+# asv also runs the benchmarks on commits from before a learner was added.
+LEARNERS = {key: name for key, name in _CLASS_NAMES.items() if hasattr(koil, name)}
+
+
+def make_learner(key: str, **params: Any) -> Any:
+    """A seeded learner, at its defaults but for `params`."""
+    return getattr(koil, LEARNERS[key])(random_state=0, **params)
+
+
+def pickled_size(model: object) -> int:
+    return len(pickle.dumps(model))
+
+
+class Weakest(Policy):
+    """A policy in plain Python, as a user would write it."""
+
+    def evict(self, view: Any) -> int:
+        return int(np.argmin(np.abs(view.weights)))
+
+
+class NystroemSGD:
+    """200 Nystroem features into averaged logistic SGD. Takes standardised rows."""
+
+    N_COMPONENTS = 200
+    ROWS_FOR_LANDMARKS = 1000
+    CHUNK = 2000
+
+    def fit(self, X: Rows, y: Labels) -> Self:
+        self.start(X)
+        for chunk in self._chunks(X):
+            self.partial_fit(X[chunk], y[chunk])
+        return self
+
+    def start(self, X: Rows) -> None:
+        n_components = min(self.N_COMPONENTS, len(X))
+        self.features = Nystroem(n_components=n_components, random_state=0)
+        self.features.fit(X[: self.ROWS_FOR_LANDMARKS])
+        self.linear = SGDClassifier(loss="log_loss", average=True, random_state=0)
+
+    def partial_fit(self, X: Rows, y: Labels) -> None:
+        self.linear.partial_fit(self.features.transform(X), y, classes=CLASSES)
+
+    def decision_function(self, X: Rows) -> Rows:
+        # In chunks the features stay in cache, which is faster than one large product.
+        mapped = (self.features.transform(X[chunk]) for chunk in self._chunks(X))
+        return np.concatenate(list(map(self.linear.decision_function, mapped)))
+
+    def _chunks(self, X: Rows) -> list[slice]:
+        return [slice(i, i + self.CHUNK) for i in range(0, len(X), self.CHUNK)]

@@ -1,0 +1,50 @@
+"""Markdown tables, and the marked sections of the docs that hold them."""
+
+import os
+import platform
+import re
+from collections.abc import Iterable, Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from koil._core.simd import current_path
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """A Markdown table, padded so that it also reads well in a terminal."""
+    lines = [[str(cell) for cell in line] for line in (header, *rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(
+        f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines
+    )
+
+
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    found = info.exists() and re.search(r"^model name\s*: (.*)", info.read_text(), re.M)
+    return found[1] if found else platform.processor() or platform.machine()
+
+
+def machine(*packages: str) -> str:
+    """A sentence on the hardware and versions, those of `packages` included."""
+    versions = [f"{name} {version(name)}" for name in ("numpy", "scikit-learn")]
+    versions += [f"{name} {version(name)}" for name in packages]
+    return (
+        f"Measured on {processor()} ({os.cpu_count()} cores, {current_path()} path), "
+        f"{platform.system()}, Python {platform.python_version()}, "
+        f"{', '.join(versions)}."
+    )
+
+
+def write_section(page: str, name: str, text: str) -> None:
+    """Replace what stands between `<!-- begin name -->` and `<!-- end name -->`."""
+    path = DOCS / page
+    begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
+    before, _, rest = path.read_text("utf-8").partition(begin)
+    _, found, after = rest.partition(end)
+    if not found:
+        raise ValueError(f"{path} lacks the markers {begin} and {end}.")
+    path.write_text(f"{before}{begin}\n\n{text}\n\n{end}{after}", "utf-8")

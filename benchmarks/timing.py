@@ -1,0 +1,34 @@
+"""Timing that holds on a busy machine: rivals take turns, and ratios are medians."""
+
+import gc
+import time
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Job = Callable[[], object]
+Clock = Callable[[], float]
+
+
+def seconds(job: Job, clock: Clock = time.process_time) -> float:
+    """The time of one run, in CPU time unless another clock is given."""
+    gc.collect(0)
+    start = clock()
+    job()
+    return clock() - start
+
+
+def in_turns(
+    *jobs: Job, rounds: int = 5, clock: Clock = time.process_time
+) -> NDArray[np.float64]:
+    """Run each job once a round; return the seconds, one row for each job.
+
+    Pass `clock=time.perf_counter` for work on several threads or processes.
+    """
+    return np.array([[seconds(job, clock) for job in jobs] for _ in range(rounds)]).T
+
+
+def median_ratio(times: NDArray[np.float64], others: NDArray[np.float64]) -> float:
+    """The median of the ratios round by round, in which slow spells cancel."""
+    return float(np.median(times / others))
