@@ -3,7 +3,7 @@ from koil._core.evictor cimport Evictor
 from koil._core.learner cimport Learner
 from koil._core.row cimport Row
 
-# What `train` returns. After the last two the model is as it was.
+# What `plan` returns. Only the first may be carried out.
 cdef enum:
     LEARNED = 0
     DIVERGED = 1
@@ -34,11 +34,21 @@ cdef class PairwiseLearner(Learner):
     cdef Py_ssize_t n_violators
     cdef double loss  # C times the sum of the violators' (squared) shortfalls
     cdef double[::1] new_values, scratch
+    cdef double next_scale
+    cdef bint admits  # whether the newcomer is offered a place
+    cdef Py_ssize_t leaver, heir
 
-    # `step`, but with divergence returned instead of raised.
-    cdef int train(
+    # `step` in two halves, so that an ensemble can take it in all members or in none.
+    # The first leaves the model as it was, and returns divergence instead of raising.
+    cdef int plan(
         self, const Row* x, int side, double weight, double* score
     ) except -1 nogil
+    cdef int carry_out(self) except -1 nogil
+    # `score`, but an overflow is written instead of raised.
+    cdef int evaluate(
+        self, const Row* x, double* scratch, double* score
+    ) except -1 nogil
+
     cdef int upkeep(self) except -1 nogil
     cdef int grow(self, Py_ssize_t capacity) except -1
     cdef void fold_scale(self) noexcept nogil

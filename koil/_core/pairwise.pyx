@@ -56,11 +56,10 @@ cdef class PairwiseLearner(Learner):
         self.grow(self.buffers.capacity)
         self.summarise_values()
 
-    cdef int train(
+    cdef int plan(
         self, const Row* x, int side, double weight, double* score
     ) except -1 nogil:
         cdef double value, eta, scale, size, newcomer_weight
-        cdef int outcome = LEARNED
 
         if self.buffers.is_cramped():
             with gil:
@@ -81,13 +80,15 @@ cdef class PairwiseLearner(Learner):
             return DIVERGED
         if self.is_starting(side):
             newcomer_weight = sign(side) * size
-        if newcomer_weight != 0.0:
-            outcome = self.admit(value, newcomer_weight, scale)
-        if outcome == LEARNED:
-            self.scale = scale
-            self.buffers.count_newcomer()
-            self.upkeep()
-        return outcome
+        self.next_scale, self.admits = scale, newcomer_weight != 0.0
+        return self.admit(value, newcomer_weight, scale) if self.admits else LEARNED
+
+    cdef int carry_out(self) except -1 nogil:
+        if self.admits:
+            self.commit(self.leaver, self.heir)
+        self.scale = self.next_scale
+        self.buffers.count_newcomer()
+        return self.upkeep()
 
     cdef int admit(self, double value, double weight, double scale) except -1 nogil:
         """Offer the newcomer a place. All that can fail comes before the commit."""
@@ -100,10 +101,8 @@ cdef class PairwiseLearner(Learner):
         leaver = self.evictor.choose_leaver()
         if leaver != NOBODY:
             heir = self.evictor.choose_heir()
-        if not self.plan_values(leaver, heir):
-            return DIVERGED
-        self.commit(leaver, heir)
-        return LEARNED
+        self.leaver, self.heir = leaver, heir
+        return LEARNED if self.plan_values(leaver, heir) else DIVERGED
 
     cdef inline double expand(self, const double* similarities) noexcept nogil:
         return simd.dot(&self.buffers.weights[0], similarities, self.buffers.size)
@@ -256,13 +255,19 @@ cdef class PairwiseLearner(Learner):
     cdef int step(
         self, const Row* x, int side, double weight, double* score
     ) except -1 nogil:
-        cdef int outcome = self.train(x, side, weight, score)
-        return 0 if outcome == LEARNED else self.fail(outcome)
+        cdef int outcome = self.plan(x, side, weight, score)
+        return self.carry_out() if outcome == LEARNED else self.fail(outcome)
 
     cdef int score(self, const Row* x, double* scratch, double* score) except -1 nogil:
+        self.evaluate(x, scratch, score)
+        return 0 if isfinite(score[0]) else self.fail(KERNEL_OVERFLOWED)
+
+    cdef int evaluate(
+        self, const Row* x, double* scratch, double* score
+    ) except -1 nogil:
         self.buffers.compare(x, scratch)
         score[0] = self.scale * (self.expand(scratch) - self.midpoint)
-        return 0 if isfinite(score[0]) else self.fail(KERNEL_OVERFLOWED)
+        return 0
 
     cdef Py_ssize_t scratch_size(self) noexcept nogil:
         return self.buffers.size + 1
