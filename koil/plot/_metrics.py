@@ -110,7 +110,7 @@ def precision_recall(
     )
     ax.axhline(precision[-1], **_CHANCE_STYLE)
     ax.set(xlabel="Recall", ylabel="Precision", xlim=_UNIT_RANGE, ylim=_UNIT_RANGE)
-    ax.legend(loc="lower left")
+    ax.legend(loc="best")
     return ax
 
 
