@@ -3,12 +3,14 @@
 from pathlib import Path as _Path
 
 from koil import datasets, kernels, policies
+from koil._estimators.mkl import MKLClassifier
 from koil._estimators.pairwise import KOILClassifier
 
 __version__ = "0.1.0"
 
 __all__ = [
     "KOILClassifier",
+    "MKLClassifier",
     "datasets",
     "get_include",
     "kernels",

@@ -2,10 +2,11 @@
 
 import pytest
 
-from koil import KOILClassifier
+from koil import KOILClassifier, MKLClassifier
 
 LEARNERS = [
     KOILClassifier,
+    MKLClassifier,
 ]
 
 each_learner = pytest.mark.parametrize("Learner", LEARNERS)

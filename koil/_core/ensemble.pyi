@@ -1,0 +1,29 @@
+from collections.abc import Sequence
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from koil._core.learner import Learner
+from koil._core.pairwise import PairwiseLearner
+
+@final
+class EnsembleLearner(Learner):
+    def __init__(
+        self,
+        *,
+        n_features: int,
+        sparse: bool,
+        rng: np.random.Generator,
+        kernels: Sequence[object],
+        discount: float,
+        votes: bool,
+        **step: Any,
+    ) -> None: ...
+    @property
+    def learners(self) -> tuple[PairwiseLearner, ...]: ...
+    @property
+    def has_news(self) -> bool: ...
+    def take_news(self) -> list[int]: ...
+    def weights(self) -> NDArray[np.float64]: ...
+    def diverged(self) -> NDArray[np.bool_]: ...
