@@ -5,6 +5,7 @@ from pathlib import Path as _Path
 from koil import datasets, kernels, policies
 from koil._estimators.mkl import MKLClassifier
 from koil._estimators.pairwise import KOILClassifier
+from koil._estimators.saving import load
 
 __version__ = "0.1.0"
 
@@ -14,6 +15,7 @@ __all__ = [
     "datasets",
     "get_include",
     "kernels",
+    "load",
     "policies",
 ]
 

@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from koil._core.learner import Learner
 from koil._estimators import features, labels
 from koil._estimators.features import Matrix
+from koil._estimators.saving import SavingMixin
 from koil._estimators.settings import (
     Seed,
     check_n_jobs,
@@ -35,7 +36,7 @@ _MIN_ROWS_PER_THREAD = 2048
 _ROWS_TO_JUDGE_KERNEL = 64
 
 
-class StreamClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+class StreamClassifier(SavingMixin, ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     """Validates input and hands it to the compiled learner that a subclass makes."""
 
     # The parameters that set_params may change in mid-stream.
@@ -289,6 +290,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         )
         validate_data(self, X, reset=True, skip_check_array=True)
         self._install(learner, settings, classes)
+        vars(self).pop("metadata_", None)  # it spoke of the old model
         return rng
 
     def _current_settings(self) -> dict[str, Any]:

@@ -1,0 +1,67 @@
+"""Replacing a file so that a crash leaves the old contents or the new."""
+
+import errno
+import os
+import secrets
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+
+
+def write_atomically(path: str, chunks: Iterable[bytes]) -> None:
+    """Write to what `path` leads to, keeping its permissions and, if allowed, owner."""
+    try:
+        old = os.stat(path)
+    except FileNotFoundError:
+        old = None
+    if old is not None and not stat.S_ISREG(old.st_mode):
+        with open(path, "wb") as device:  # a pipe or a device must not be replaced
+            device.writelines(chunks)
+        return
+    if old is not None and not os.access(path, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+    try:
+        _replace(os.path.realpath(path), chunks, old)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        # The temporary file's name would mean nothing to the caller.
+        raise OSError(error.errno, error.strerror, path) from None
+
+
+def _replace(target: str, chunks: Iterable[bytes], old: os.stat_result | None) -> None:
+    folder = os.path.dirname(target)
+    temporary = os.path.join(folder, f".koil-{secrets.token_hex(8)}.tmp")
+    # Unlike with tempfile, a new file gets the mode that the umask asks for.
+    mode = 0o666 if old is None else 0o600
+    try:
+        with open(temporary, "xb", opener=lambda *at: os.open(*at, mode)) as file:
+            file.writelines(chunks)
+            file.flush()
+            if old is not None:
+                _copy_access(old, temporary)
+            os.fsync(file.fileno())
+        os.replace(temporary, target)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise
+    _sync_folder(folder)
+
+
+def _copy_access(old: os.stat_result, path: str) -> None:
+    if hasattr(os, "chown"):
+        with suppress(OSError):  # members may set the group, only root the owner
+            os.chown(path, -1, old.st_gid)
+            os.chown(path, old.st_uid, -1)
+    with suppress(OSError):  # some file systems have no modes
+        os.chmod(path, stat.S_IMODE(old.st_mode))
+
+
+def _sync_folder(folder: str) -> None:
+    with suppress(OSError):  # Windows and some network file systems cannot
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
