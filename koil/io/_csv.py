@@ -1,0 +1,206 @@
+"""Parse CSV blocks with pyarrow, knowing the line of every row.
+
+A block in which each line is one regular row goes to pyarrow as it is. In any other,
+the odd lines are first mended, dropped or reported.
+"""
+
+import re
+from collections.abc import Generator, Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from pyarrow import csv
+
+from koil.io._header import HeaderFinder
+from koil.io._limits import MAX_LINE_BYTES
+from koil.io._lines import Lines, split_lines
+from koil.io._names import Names, check_width
+from koil.io._options import Options
+from koil.io._records import (
+    OpenQuote,
+    StrayQuote,
+    join_record,
+    split_record,
+    squeeze_spaces,
+)
+from koil.io._report import InputError
+from koil.io._rows import LineNumbers, Rows, matches
+from koil.io._schema import TableLayout
+
+_CODE_FENCE = re.compile(rb"\s*(```|~~~)\w*\s*")
+
+
+class CsvTable:
+    def __init__(
+        self, lines: Lines, options: Options, layout: TableLayout | None
+    ) -> None:
+        self._lines, self._report = lines, lines.report
+        cells, separator, self.has_header = HeaderFinder(lines, options).find(layout)
+        if self.has_header:
+            while len(cells) > 1 and not cells[-1].strip():
+                cells.pop()
+        self.header = Names(cells)
+        self.separator: str | None = separator
+        self._separator = separator
+        self._width = len(cells)
+        self._header_cells = [cell.strip() for cell in cells]
+        # Separators at the ends of rows make extra cells, which must stay empty.
+        self._n_parsed = self._width
+
+    def __iter__(self) -> Iterator[Rows]:
+        unfinished = b""  # A record that is still inside quotes.
+        while True:
+            block, first = self._lines.take()
+            if not block:
+                break
+            if self._separator == " ":
+                block = squeeze_spaces(block)
+            if unfinished:
+                block, first = unfinished + block, first - unfinished.count(b"\n")
+            numbers = np.arange(first, self._lines.number, dtype=np.int64)
+            cells = self._parse_regular(block, len(numbers))
+            if cells is None:
+                unfinished = yield from self._parse_irregular(block, numbers)
+            else:
+                unfinished = b""
+                yield self._without_filler(Rows(cells, numbers))
+        if unfinished:
+            raise self._open_quote(first - unfinished.count(b"\n"))
+
+    def _parse_regular(self, block: bytes, n_lines: int) -> pa.RecordBatch | None:
+        try:
+            if b'"' in block:
+                # pyarrow takes neither a quote after a space nor an open one amiss.
+                if self._separator != " " and b' "' in block:
+                    return None
+                split_record(block, block.rfind(b"\n", 0, -1) + 1, self._separator)
+            cells = self._parse(block, self._n_parsed)
+        except (OpenQuote, StrayQuote, pa.ArrowInvalid):
+            return None
+        extras = cells.columns[self._width :]
+        if len(cells) != n_lines or any(c.null_count < n_lines for c in extras):
+            return None
+        return cells.select(range(self._width))
+
+    def _parse_irregular(
+        self, block: bytes, numbers: LineNumbers
+    ) -> Generator[Rows, None, bytes]:
+        """Yield the rows before any fault, and return an unfinished last record."""
+        lines = split_lines(block)
+        starts = np.frombuffer(lines.buffers()[1], np.int32)
+        keep = np.ones(len(lines), bool)
+        parts, done, unfinished, fault = [], 0, b"", None
+        for index in self._odd_lines(lines):
+            start, line = int(starts[index]), int(numbers[index])
+            if start < done:
+                continue
+            parts.append(block[done:start])
+            try:
+                record, done = self._mend(block, start, line)
+            except OpenQuote:
+                unfinished = block[start:]
+            except InputError as error:
+                fault = error
+            if unfinished or fault:
+                keep[index:], done = False, len(block)
+                break
+            parts.append(record)
+            keep[index + bool(record) : index + block.count(b"\n", start, done)] = False
+        if keep.any():
+            cells = self._parse(b"".join([*parts, block[done:]]), self._width)
+            yield self._without_filler(Rows(cells, numbers[keep]))
+        if fault:
+            raise fault
+        return unfinished
+
+    def _odd_lines(self, lines: pa.Array) -> list[int]:
+        """Return all but the lines with the right count of cells and simple quotes."""
+        mark = f"\\x{ord(self._separator):02x}"
+        cell = f'("[^"{mark}]*"|[^"{mark}]*)'
+        n_separators = pc.count_substring(lines, self._separator).to_numpy()
+        regular = matches(lines, f"^{cell}({mark}{cell})*\n$") & matches(lines, r"\S")
+        return np.flatnonzero(~regular | (n_separators != self._width - 1)).tolist()
+
+    def _mend(self, block: bytes, start: int, line: int) -> tuple[bytes, int]:
+        """Return a record as pyarrow needs it (empty, if it is no row) and its end."""
+        try:
+            cells, end = split_record(block, start, self._separator)
+        except OpenQuote:
+            if len(block) - start <= MAX_LINE_BYTES:
+                raise
+            raise self._open_quote(line) from None
+        except StrayQuote:
+            raise self._open_quote(line) from None
+        if end - start > MAX_LINE_BYTES + 1:
+            raise self._open_quote(line)
+        if not b"".join(cells).strip(b" \t\0") or _CODE_FENCE.fullmatch(
+            block, start, end
+        ):
+            return b"", end
+        check_width(len(cells), self._report, line)
+        if len(cells) < self._width or b"".join(cells[self._width :]).strip():
+            raise self._wrong_width(len(cells), line)
+        self._n_parsed = len(cells)
+        return join_record(cells[: self._width], self._separator), end
+
+    def _parse(self, block: bytes, width: int) -> pa.RecordBatch:
+        names = [str(place) for place in range(width)]
+        table = csv.read_csv(
+            pa.py_buffer(block),
+            csv.ReadOptions(
+                column_names=names, use_threads=False, block_size=len(block) + 1
+            ),
+            csv.ParseOptions(delimiter=self._separator, newlines_in_values=True),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        )
+        return pa.record_batch(
+            [
+                c.chunk(0) if c.num_chunks == 1 else c.combine_chunks()
+                for c in table.columns
+            ],
+            names,
+        )
+
+    def _without_filler(self, rows: Rows) -> Rows:
+        """Drop rows of empty cells, and the header where joined files repeat it."""
+        keep = ~_rows_equal_to(rows.cells, [""] * self._width)
+        if self.has_header:
+            keep &= ~_rows_equal_to(rows.cells, self._header_cells)
+        return rows.where(keep)
+
+    def _open_quote(self, line: int) -> InputError:
+        return self._report.error(
+            'a quote (") opens a cell here and is not closed at the end of that cell, '
+            f"within the limit of {MAX_LINE_BYTES:,} bytes.",
+            line,
+        )
+
+    def _wrong_width(self, n_cells: int, line: int) -> InputError:
+        cause = (
+            f"A cell that holds {self._separator!r} needs quotes around it."
+            if n_cells > self._width
+            else "Is the row cut short, or not part of the table?"
+        )
+        return self._report.error(
+            f"expected {self._width} cells but found {n_cells}. {cause}", line
+        )
+
+
+def _rows_equal_to(cells: pa.RecordBatch, texts: list[str]) -> NDArray[np.bool_]:
+    """Compare column by column; the first one nearly always rules out every row."""
+    equal = np.ones(len(cells), bool)
+    for place, text in enumerate(texts):
+        column = pc.ascii_trim(cells.column(place), " \t\0")
+        equal &= (
+            pc.equal(column, text).fill_null(not text).to_numpy(zero_copy_only=False)
+        )
+        if not equal.any():
+            break
+    return equal

@@ -1,0 +1,74 @@
+"""Column names, and finding them in a header."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from koil.io._cells import fold
+from koil.io._limits import MAX_COLUMNS
+from koil.io._report import Report, listed, shown
+
+
+class Names:
+    """The columns of one file, each under a name of its own.
+
+    One with no name is called "column 3", after its place; a second "age" is "age (2)".
+    """
+
+    def __init__(self, cells: Sequence[str]) -> None:
+        cells = [cell.strip() for cell in cells]
+        self.unnamed = {place for place, cell in enumerate(cells) if not cell}
+        self.repeated = {c for c, n in Counter(cells).items() if c and n > 1}
+        self.names: list[str] = []
+        self._exact: dict[str, int] = {}
+        self._folded = defaultdict(list)
+        copies: Counter[str] = Counter()
+        for place, cell in enumerate(cells):
+            name = stem = cell or f"column {place + 1}"
+            while name in self._exact:
+                copies[stem] += 1
+                name = f"{stem} ({copies[stem] + 1})"
+            self.names.append(name)
+            self._exact[name] = place
+            self._folded[fold(name)].append(place)
+
+    def find(self, name: str) -> int | None:
+        """Return a column's place. Case and spaces count only to tell two apart."""
+        if name in self._exact:
+            return self._exact[name]
+        places = self._folded.get(fold(name), [])
+        return places[0] if len(places) == 1 else None
+
+    def locate(self, name: str) -> int | None:
+        """Return the place of the column that an option names or numbers."""
+        place = self.find(name)
+        return position(name, len(self.names)) if place is None else place
+
+    def choose(self, name: str, flag: str, report: Report) -> int:
+        """Like `locate`, but the column must be there."""
+        place = self.locate(name)
+        if place is None:
+            close = get_close_matches(name, self.names, n=1)
+            raise report.error(
+                f"there is no column {shown(name)} for {flag}. "
+                + (f"Did you mean {shown(close[0])}? " if close else "")
+                + f"The columns are {listed(self.names)}."
+            )
+        return place
+
+
+def position(name: str, n_columns: int) -> int | None:
+    """Read "1" as the first column and "-1" as the last."""
+    if not (name.removeprefix("-").isdecimal() and len(name) < 10):
+        return None
+    number = int(name)
+    if not 1 <= abs(number) <= n_columns:
+        return None
+    return number - 1 if number > 0 else n_columns + number
+
+
+def check_width(n_columns: int, report: Report, line: int | None = None) -> None:
+    if n_columns > MAX_COLUMNS:
+        raise report.error(
+            f"there are more than the limit of {MAX_COLUMNS:,} columns.", line
+        )

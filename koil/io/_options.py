@@ -1,0 +1,88 @@
+"""The options of `read`, checked."""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Self
+
+from koil.io._cells import DATE_STYLES, NUMBER_STYLES
+from koil.io._limits import MAX_CATEGORIES, MAX_INDEX
+
+FORMATS = ("csv", "parquet", "libsvm")
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+@dataclass(kw_only=True)
+class Options:
+    """What the caller said; `read` documents the fields."""
+
+    label: str | None = None
+    positive: str | None = None
+    one_vs_rest: bool = False
+    id_column: str | None = None
+    ignore: Sequence[str] = ()
+    text: Sequence[str] = ()
+    numeric: Sequence[str] = ()
+    missing: Sequence[str] = ()
+    max_categories: int | None = None
+    n_features: int | None = None
+    frozen: bool = False
+    format: str | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        """Take columns and labels as numbers too, and one name for a list of one."""
+        for name in ("label", "positive", "id_column"):
+            if given.get(name) is not None:
+                given[name] = str(given[name])
+        for name in ("ignore", "text", "numeric", "missing"):
+            values = given.get(name)
+            if isinstance(values, str | Real):
+                values = [values]
+            given[name] = [] if values is None else [str(value) for value in values]
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        self._check_choice("format", FORMATS)
+        self._check_choice("decimal", NUMBER_STYLES)
+        self._check_choice("dates", DATE_STYLES)
+        self._check_count("max_categories", MAX_CATEGORIES)
+        self._check_count("n_features", MAX_INDEX + 1)
+        if self.separator is not None:
+            self.separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
+            if not can_separate(self.separator):
+                raise ValueError(
+                    "separator must be one ASCII punctuation mark, 'tab' or 'space', "
+                    f"not {self.separator!r}."
+                )
+        if self.encoding is not None:
+            try:
+                "".encode(self.encoding)
+            except LookupError:
+                raise ValueError(f"Unknown text encoding {self.encoding!r}.") from None
+            self.encoding = codecs.lookup(self.encoding).name
+
+    def _check_choice(self, name: str, choices: Sequence[str]) -> None:
+        value = getattr(self, name)
+        if value is not None and value not in choices:
+            raise ValueError(f"{name} must be one of {choices}, not {value!r}.")
+
+    def _check_count(self, name: str, limit: int) -> None:
+        value = getattr(self, name)
+        if value is None:
+            return
+        if not isinstance(value, Integral) or not 1 <= int(value) <= limit:
+            raise ValueError(f"{name} must be from 1 to {limit:,}, not {value!r}.")
+        setattr(self, name, int(value))
+
+
+def can_separate(character: str) -> bool:
+    return len(character) == 1 and (
+        character.isascii() and not character.isalnum() and character not in '"\r\n\0'
+    )

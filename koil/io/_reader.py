@@ -1,0 +1,295 @@
+"""Open a file, find its format, and hand out its batches."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from koil.io._cells import key
+from koil.io._csv import CsvTable
+from koil.io._labels import label_key
+from koil.io._libsvm import LibsvmBatches, looks_like_libsvm
+from koil.io._limits import MAX_CATEGORIES
+from koil.io._lines import Lines
+from koil.io._names import Names
+from koil.io._options import Options
+from koil.io._parquet import ParquetTable
+from koil.io._rows import Batch
+from koil.io._schema import Schema, SparseLayout, TableLayout
+from koil.io._source import PathOrFile, Source
+from koil.io._table import TableBatches
+
+
+class Reader:
+    """One pass over a file, as an iterable of `Batch`. Made by `read`.
+
+    It closes the file at the end or at an error. Use it in a ``with`` statement if
+    you may stop before that.
+
+    Attributes
+    ----------
+    schema : Schema
+        The encoding. Unless frozen, it gains categories as batches are read.
+    name : str
+        The file's name, as messages give it.
+    """
+
+    def __init__(
+        self, source: PathOrFile, schema: Schema | None, options: Options, whole: bool
+    ) -> None:
+        if schema is not None:
+            _check_agreement(schema, options)
+        elif options.frozen:
+            raise ValueError("frozen=True needs the schema to read by.")
+        with ExitStack() as closing:
+            self._source = Source(source, closing)
+            self._parquet: ParquetTable | None = None
+            self._batches = self._open(schema, options, whole, closing)
+            self._closing = closing.pop_all()
+        self.schema = self._batches.schema
+        self.name = self._source.report.name
+        self._iterator = self._iterate()
+
+    @property
+    def progress(self) -> float | None:
+        """The share of the file that has been read, or None for a pipe."""
+        return (self._parquet or self._source).progress
+
+    @property
+    def n_unlabelled(self) -> int:
+        """How many rows have been skipped for want of a label."""
+        return self._batches.n_unlabelled
+
+    def where(self, line: int) -> str:
+        """Name one of `Batch.lines` for a message, as in "bank.csv, line 7"."""
+        return self._source.report.where(line)
+
+    def close(self) -> None:
+        """Close the file, unless it was handed over already open."""
+        self._closing.close()
+
+    def __iter__(self) -> Iterator[Batch]:
+        return self._iterator
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _iterate(self) -> Iterator[Batch]:
+        with self._closing:
+            yield from self._batches
+
+    def _open(
+        self, schema: Schema | None, options: Options, whole: bool, closing: ExitStack
+    ) -> TableBatches | LibsvmBatches:
+        source, report = self._source, self._source.report
+        layout = None if schema is None else schema._layout
+        lines = Lines(source, options.encoding)
+        format = options.format or _detect_format(source, lines, layout, options)
+        if format == "libsvm":
+            if isinstance(layout, TableLayout):
+                raise report.error("this is LIBSVM, but the model reads named columns.")
+            return LibsvmBatches(lines, schema, options, whole=whole)
+        if isinstance(layout, SparseLayout):
+            raise report.error("this is a table, but the model reads LIBSVM.")
+        if format == "csv":
+            return TableBatches(
+                CsvTable(lines, options, layout), schema, options, report
+            )
+        self._parquet = ParquetTable(source, closing)
+        return TableBatches(self._parquet, schema, options, report)
+
+
+def read(
+    source: PathOrFile,
+    *,
+    label: str | int | None = None,
+    positive: str | float | None = None,
+    one_vs_rest: bool = False,
+    id_column: str | int | None = None,
+    ignore: Iterable[str | int] = (),
+    text: Iterable[str | int] = (),
+    numeric: Iterable[str | int] = (),
+    missing: Iterable[str | float] = (),
+    max_categories: int | None = None,
+    n_features: int | None = None,
+    schema: Schema | None = None,
+    frozen: bool = False,
+    format: str | None = None,
+    separator: str | None = None,
+    decimal: str | None = None,
+    dates: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+) -> Reader:
+    """Stream a CSV, TSV, Parquet or LIBSVM file in constant memory.
+
+    Format, compression (gzip, bzip2, xz, zstd) and dialect are found from the content.
+    A column is given by its name or by its number: 1 is the first, -1 the last.
+
+    Parameters
+    ----------
+    source : path, "-" or binary file
+        "-" is standard input.
+    label : str or int, optional
+        The label column. A new schema for a table needs it; LIBSVM does not.
+    positive : str or number, optional
+        The label to read as 1. Inferred if it is conventional, like 1, yes or true.
+    one_vs_rest : bool, default=False
+        Read every other label as 0. Otherwise a third label is an error.
+    id_column : str or int, optional
+        A column to carry through as `Batch.ids`, and to leave out of a new schema.
+    ignore, text, numeric : list of columns
+        Columns to leave out, to read as categories, and to read as numbers.
+    missing : list of str or numbers
+        Spellings of a missing value besides the usual ones, such as -999.
+    max_categories : int, default=32
+        How many categories of a text column get a feature each.
+    n_features : int, optional
+        The highest index to make room for in a LIBSVM file.
+    schema : Schema, optional
+        Read as an earlier file was read. It is updated in place, unless `frozen`.
+        Without one, a schema is learned from the first 2,000 rows.
+    frozen : bool, default=False
+        Read for scoring: `schema` does not change, labels may be absent, and rows
+        from a pipe are yielded as soon as they arrive.
+    format : {"csv", "parquet", "libsvm"}, optional
+    separator : str, optional
+        One character, "tab" or "space".
+    decimal : {".", ","}, optional
+    dates : {"day-first", "month-first"}, optional
+    encoding : str, optional
+        By default UTF-8, UTF-16 or UTF-32, or else Windows-1252 with a warning.
+    header : bool, optional
+        Whether a CSV file has a line of column names.
+
+    Returns
+    -------
+    Reader
+
+    Raises
+    ------
+    InputError
+        A ValueError with the line and the cause, here or while iterating, if the file
+        is broken or ambiguous.
+
+    Examples
+    --------
+    >>> import io
+    >>> file = io.BytesIO(b"amount;fraud\\n12,5;no\\n990;yes\\n")
+    >>> [(batch.X.tolist(), batch.y.tolist()) for batch in read(file, label="fraud")]
+    [([[12.5], [990.0]], [0, 1])]
+    """
+    options = Options.of(
+        label=label,
+        positive=positive,
+        one_vs_rest=one_vs_rest,
+        id_column=id_column,
+        ignore=ignore,
+        text=text,
+        numeric=numeric,
+        missing=missing,
+        max_categories=max_categories,
+        n_features=n_features,
+        frozen=frozen,
+        format=format,
+        separator=separator,
+        decimal=decimal,
+        dates=dates,
+        encoding=encoding,
+        header=header,
+    )
+    return Reader(source, schema, options, whole=False)
+
+
+def load(
+    source: PathOrFile, *, schema: Schema | None = None, **options: Any
+) -> tuple[NDArray[np.float64] | sparse.csr_matrix, NDArray[np.int8] | None, Schema]:
+    """Read a whole file into memory.
+
+    A LIBSVM file gets exactly the columns that it uses, with no room to spare.
+
+    Parameters
+    ----------
+    source, schema, **options
+        As for `read`.
+
+    Returns
+    -------
+    X : ndarray or CSR matrix of shape (n_rows, n_features)
+    y : ndarray of shape (n_rows,) or None
+        As in `Batch`.
+    schema : Schema
+    """
+    with Reader(source, schema, Options.of(**options), whole=True) as reader:
+        batches = list(reader)
+    if not batches:
+        raise reader._source.report.error("there are no rows.")
+    blocks = [batch.X for batch in batches]
+    X = (
+        sparse.vstack(blocks, "csr")
+        if sparse.issparse(blocks[0])
+        else np.vstack(blocks)
+    )
+    labels = [batch.y for batch in batches if batch.y is not None]
+    return X, np.concatenate(labels) if labels else None, reader.schema
+
+
+def _detect_format(
+    source: Source,
+    lines: Lines,
+    layout: TableLayout | SparseLayout | None,
+    options: Options,
+) -> str:
+    # In Parquet a control byte follows; in a CSV file, more of a column's name.
+    if re.match(rb"PAR1[^\t\n\r -~]", source.head):
+        return "parquet"
+    if isinstance(layout, SparseLayout):
+        return "libsvm"
+    label_named = layout is not None or options.label is not None
+    return "libsvm" if looks_like_libsvm(lines, label_named=label_named) else "csv"
+
+
+def _check_agreement(schema: Schema, options: Options) -> None:
+    """Refuse options that a schema has already settled otherwise.
+
+    Those that agree are allowed, so that a command can be run again with --resume.
+    """
+    layout, classes = schema._layout, schema._classes
+    agrees = {
+        "positive": options.positive is None
+        or label_key(options.positive) == label_key(classes.positive),
+        "one_vs_rest": classes.one_vs_rest or not options.one_vs_rest,
+        "missing": {key(text) for text in options.missing} <= set(schema._missing),
+    }
+    if isinstance(layout, SparseLayout):
+        agrees["n_features"] = (options.n_features or 0) <= layout.width
+    else:
+        header = Names(layout.names)
+        roles = {column.name: column.kind for column in layout.columns}
+        roles[layout.label] = "label"
+
+        def role(name: str) -> str | None:
+            place = header.locate(name)
+            return None if place is None else roles.get(header.names[place])
+
+        bound = options.max_categories or MAX_CATEGORIES
+        agrees |= {
+            "label": options.label is None or role(options.label) == "label",
+            "ignore": not any(map(role, options.ignore)),
+            "text": all(role(name) == "text" for name in options.text),
+            "numeric": all(role(name) == "number" for name in options.numeric),
+            "max_categories": all(c.n_one_hot <= bound for c in layout.columns),
+        }
+    for name, agreed in agrees.items():
+        if not agreed:
+            raise ValueError(
+                f"--{name.replace('_', '-')} differs from how the model was trained, "
+                "and cannot be changed. Leave it out, or train a new model."
+            )

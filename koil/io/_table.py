@@ -1,0 +1,162 @@
+"""From the cells of a CSV or Parquet file to batches."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from koil.io._cells import MISSING
+from koil.io._columns import Column, Encoder, FlagEncoder, TextEncoder
+from koil.io._infer import infer_schema, is_flat
+from koil.io._labels import LabelEncoder
+from koil.io._limits import BATCH_CELLS, SAMPLE_CELLS, SAMPLE_ROWS
+from koil.io._names import Names
+from koil.io._options import Options
+from koil.io._quantities import DateEncoder, NumberEncoder, QuantityEncoder
+from koil.io._report import Report, listed, shown
+from koil.io._rows import Batch, Rows, as_text, encode_until_error, peek
+from koil.io._schema import Schema, TableLayout
+
+
+class Table(Protocol):
+    """What the parsers of CSV and Parquet have in common."""
+
+    header: Names
+    has_header: bool
+    separator: str | None
+
+    def __iter__(self) -> Iterator[Rows]: ...
+
+
+class TableBatches:
+    """Encodes a table by a schema, which it learns first if there is none."""
+
+    def __init__(
+        self, table: Table, schema: Schema | None, options: Options, report: Report
+    ) -> None:
+        self._options, self._report = options, report
+        header = table.header
+        n_rows = min(SAMPLE_ROWS, SAMPLE_CELLS // len(header.names))
+        sample, self._rows = peek(iter(table), 1 if options.frozen else n_rows)
+        if schema is None:
+            if sample is None:
+                raise report.error("there are no rows below the header.")
+            if options.label is None:
+                raise report.error(
+                    "name the label column with --label. The columns are "
+                    f"{listed(header.names)}."
+                )
+            schema = infer_schema(
+                sample,
+                header,
+                options,
+                report,
+                has_header=table.has_header,
+                separator=table.separator,
+            )
+        assert isinstance(schema._layout, TableLayout)
+        self.schema, self._layout = schema, schema._layout
+        self.n_unlabelled = 0
+
+        self._places = self._match_columns(header, sample)
+        self._label = header.find(self._layout.label)
+        self._id = None
+        if options.id_column is not None:
+            self._id = header.choose(options.id_column, "--id", report)
+        self._labels = LabelEncoder(
+            schema._classes, schema._missing, report, frozen=options.frozen
+        )
+        self._encoders = [self._encoder(column) for column in self._layout.columns]
+        self._starts = np.cumsum([0] + [c.width for c in self._layout.columns])
+        if sample is not None:
+            self._settle_styles(sample, table.separator)
+
+    def __iter__(self) -> Iterator[Batch]:
+        # Wide batches get more cells, as each column of a batch has a fixed cost.
+        step = max(BATCH_CELLS // int(self._starts[-1]), 64)
+        for rows in self._rows:
+            for start in range(0, len(rows.lines), step):
+                yield from encode_until_error(
+                    self._encode, rows.part(start, start + step)
+                )
+
+    def _match_columns(self, header: Names, sample: Rows | None) -> list[int]:
+        wanted = [column.name for column in self._layout.columns]
+        if not self._options.frozen:
+            wanted.append(self._layout.label)
+        places: dict[int, str] = {}
+        absent = []
+        for name in wanted:
+            place = header.find(name)
+            if place is None or places.setdefault(place, name) != name:
+                absent.append(name)
+            elif name in header.repeated and f"{name} (2)" not in self._layout.names:
+                raise self._report.error(
+                    f"more than one column is called {shown(name)}."
+                )
+            elif sample and not is_flat(kind := sample.cells.column(place).type):
+                raise self._report.error(f"column {shown(name)} holds {kind}.")
+        if absent:
+            raise self._report.error(
+                f"the model needs columns that this file lacks: {listed(absent)}. The "
+                f"file has {listed(header.names)}."
+            )
+        return list(places)[: len(self._layout.columns)]
+
+    def _encoder(self, column: Column) -> Encoder:
+        options, report = self._options, self._report
+        missing = MISSING | set(self.schema._missing)
+        if column.kind == "text":
+            return TextEncoder(column, missing, report, frozen=options.frozen)
+        if column.kind == "flag":
+            return FlagEncoder(column, missing, report)
+        if column.kind == "number":
+            return NumberEncoder(column, missing, report, options.decimal)
+        return DateEncoder(column, missing, report, options.dates)
+
+    def _settle_styles(self, sample: Rows, separator: str | None) -> None:
+        """Decide how to read 1,234 and 01/02/2024 in each column.
+
+        The option comes first, then the column's other cells, the other columns, the
+        training file if it was of the same make, and what the separator implies.
+        """
+        for kind in (NumberEncoder, DateEncoder):
+            evidence: dict[QuantityEncoder, Counter[str]] = {
+                encoder: encoder.evidence(sample.cells.column(place))
+                for place, encoder in zip(self._places, self._encoders, strict=True)
+                if isinstance(encoder, kind)
+            }
+            in_file = set().union(*evidence.values())
+            for encoder, counts in evidence.items():
+                if counts and encoder.style is None:
+                    encoder.style = counts.most_common(1)[0][0]
+                if len(in_file) == 1:
+                    encoder.fallback = min(in_file)
+                elif encoder.column.style and separator == self._layout.separator:
+                    encoder.fallback = encoder.column.style
+                elif kind is NumberEncoder and separator in (",", " ", None):
+                    encoder.fallback = "."
+
+    def _encode(self, rows: Rows) -> Batch:
+        y, n_rows = None, len(rows.lines)
+        if self._label is not None:
+            y = self._labels.encode(rows.cells.column(self._label), rows.lines)
+            keep = self._labels.keep(y, rows.lines)
+            rows, y = rows.where(keep), y[keep]
+        X = np.zeros((len(rows.lines), self._starts[-1]))
+        if len(X):
+            for i, encode in enumerate(self._encoders):
+                out = X[:, self._starts[i] : self._starts[i + 1]]
+                encode(rows.cells.column(self._places[i]), rows.lines, out)
+                if isinstance(encode, QuantityEncoder) and not self._options.frozen:
+                    encode.remember_style()
+        self.n_unlabelled += n_rows - len(X)
+        ids = None if self._id is None else _ids(rows.cells.column(self._id))
+        return Batch(X, y, rows.lines, ids)
+
+
+def _ids(cells: pa.Array) -> list[str]:
+    return pc.ascii_trim_whitespace(as_text(cells)).fill_null("").to_pylist()
