@@ -49,7 +49,7 @@ def check_in_learner(
     X, sides = sample_rows(n_features)
 
     def learn(sparse: bool, pause_at: int | None = None) -> PairwiseLearner:
-        settings = {
+        settings: dict[str, Any] = {
             "n_features": n_features,
             "sparse": sparse,
             "kernel": kernel or _gaussian,

@@ -46,7 +46,7 @@ class Registry(Generic[Base]):
             raise TypeError(f"register_{self.kind} takes a name, not {name!r}.")
 
         def decorate(cls: Registered) -> Registered:
-            if not (isinstance(cls, type) and issubclass(cls, self.base)):
+            if self.base not in getattr(cls, "__mro__", ()):
                 raise TypeError(
                     f"The {self.kind} {name!r} must be a subclass of "
                     f"{self.base.__name__}, not {cls!r}."

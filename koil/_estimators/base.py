@@ -383,4 +383,4 @@ class StreamClassifier(SavingMixin, ClassifierMixin, BaseEstimator, metaclass=AB
         super().__setstate__(attributes)
         if "_learner" in state:
             self._restore(self._settings, *state["_learner"])
-            vars(self).update(attributes)  # the flags that a new learner resets
+            self.__dict__.update(attributes)  # the flags that a new learner resets

@@ -1,0 +1,1 @@
+"""Slow, readable NumPy versions of the learners: the oracles of the tests."""
