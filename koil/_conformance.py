@@ -1,6 +1,8 @@
 """The checks that `check_policy` and `check_kernel` share."""
 
 import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from typing import Any
 
@@ -14,7 +16,22 @@ from koil._core.policy import CompiledPolicy
 
 def require(holds: object, plugin: object, rule: str) -> None:
     if not holds:
-        raise AssertionError(f"{plugin!r} {rule}.")
+        raise AssertionError(f"{_name(plugin)} {rule}.")
+
+
+@contextmanager
+def blaming(plugin: object, rule: str) -> Iterator[None]:
+    """Report any error as a breach of `rule`."""
+    try:
+        yield
+    except Exception as error:
+        raise AssertionError(
+            f"{_name(plugin)} {rule}, but: {type(error).__name__}: {error}"
+        ) from error
+
+
+def _name(plugin: object) -> str:
+    return getattr(plugin, "__name__", type(plugin).__name__)
 
 
 def sample_rows(n_features: int) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
@@ -28,13 +45,8 @@ def sample_rows(n_features: int) -> tuple[NDArray[np.float64], NDArray[np.uint8]
 
 def check_parameters(plugin: Any) -> None:
     if hasattr(plugin, "get_params"):
-        try:
+        with blaming(plugin, "must store each parameter, unchanged, under its name"):
             clone(plugin)
-        except Exception as error:
-            raise AssertionError(
-                f"{type(plugin).__name__}.__init__ must store each parameter, "
-                f"unchanged, under its own name: {error}"
-            ) from error
 
 
 def check_in_learner(
@@ -69,20 +81,19 @@ def check_in_learner(
             learner.learn([X[pause_at:]], sides[pause_at:])
         return learner
 
-    try:
+    with blaming(plugin, f"must work in a learner with a budget of {budget}"):
         dense, again, sparse = learn(False), learn(False), learn(True)
-        resumed = learn(False, pause_at=137)
-    except Exception as error:
-        raise AssertionError(
-            f"{plugin!r} must work in a learner with a budget of {budget}, but: "
-            f"{type(error).__name__}: {error}"
-        ) from error
+        resumed = [learn(False, pause_at) for pause_at in (61, 137, 222)]
     require(
         _same_model(dense, again),
         plugin,
         "must give the same model for the same seed (draw only from view.rng)",
     )
-    require(_same_model(dense, resumed), plugin, "must keep its state when pickled")
+    require(
+        all(_same_model(dense, model) for model in resumed),
+        plugin,
+        "must keep its state when pickled",
+    )
     return [dense, sparse]
 
 

@@ -2,7 +2,13 @@
 
 import numpy as np
 
-from koil._conformance import check_in_learner, check_parameters, require, sample_rows
+from koil._conformance import (
+    blaming,
+    check_in_learner,
+    check_parameters,
+    require,
+    sample_rows,
+)
 from koil.kernels._base import KernelFunction, make_kernel
 
 
@@ -30,7 +36,8 @@ def check_kernel(kernel: KernelFunction | str, *, n_features: int = 4) -> None:
     X, _ = sample_rows(n_features)
     X, Y = X[:45], X[:7]
 
-    block = np.asarray(instance(X, Y))
+    with blaming(instance, "must take two matrices"):
+        block = np.asarray(instance(X, Y))
     require(block.shape == (45, 7), instance, "must return shape (len(X), len(Y))")
     gram = np.asarray(instance(X, X), dtype=np.float64)
     require(np.isfinite(gram).all(), instance, "must return finite values")

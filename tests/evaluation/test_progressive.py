@@ -36,7 +36,9 @@ def test_scores_are_those_given_on_arrival(Learner, kind, chunk):
     expected, averages = one_row_at_a_time(Learner(random_state=0), delays)
     validation = ProgressiveValidation(Learner(random_state=0), classes=[0, 1])
     scores = [
-        validation.update(X[i : i + chunk], y[i : i + chunk], delay=delays[i : i + chunk])
+        validation.update(
+            X[i : i + chunk], y[i : i + chunk], delay=delays[i : i + chunk]
+        )
         for i in range(0, len(y), chunk)
     ]
     np.testing.assert_allclose(np.concatenate(scores), expected, atol=1e-9)

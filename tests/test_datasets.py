@@ -1,0 +1,68 @@
+from itertools import islice
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from koil.datasets import make_synthetic, synthetic_stream
+
+
+def take(n_batches, **options):
+    batches = islice(synthetic_stream(random_state=0, **options), n_batches)
+    return map(np.concatenate, zip(*batches, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [
+        ("Syn1", (200, 800)),
+        ("Syn2", (100, 1000)),
+        ("syn3", (100, 5000)),
+        ("SYN4", (100, 10_000)),
+    ],
+)
+def test_the_papers_sets(name, sizes):
+    X, y = make_synthetic(name, random_state=0)
+    assert ((y == 1).sum(), (y == -1).sum()) == sizes
+    assert_allclose(X[y == 1].mean(axis=0), 0.5, atol=0.03)
+    assert_allclose(X[y == 1].std(axis=0), 0.1, atol=0.02)
+    assert_allclose(X[y == -1].var(axis=0), 0.01 + 1 / 18, atol=0.006)
+    assert 0 < (y[: len(y) // 2] == 1).sum() < sizes[0]
+    assert_array_equal(X, make_synthetic(name, random_state=0)[0])
+
+
+def test_the_stream_has_the_chosen_ratio():
+    _, y = take(100, ratio=19)
+    assert (y == 1).mean() == pytest.approx(0.05, abs=0.003)
+
+
+def test_rows_do_not_depend_on_the_batch_size():
+    options = {"ratio": 3, "drift": 1e-3, "swap_every": 50}
+    small, large = take(30, batch_size=7, **options), take(1, batch_size=210, **options)
+    for a, b in zip(small, large, strict=True):
+        assert_array_equal(a, b)
+
+
+def test_drift_moves_the_clusters():
+    (X, _), (still, _) = take(2, drift=1e-3), take(2)
+    assert_allclose(X[1500] - still[1500], [1.5, 0])
+
+
+def test_a_swap_moves_the_positives_away_and_back():
+    X, y = take(6, ratio=1, swap_every=2000)
+    runs = zip(np.split(X, 3), np.split(y, 3), strict=True)
+    centres = [rows[labels == 1, 0].mean() for rows, labels in runs]
+    assert_allclose(centres, [1 / 2, 1 / 6, 1 / 2], atol=0.02)
+
+
+@pytest.mark.parametrize(
+    "options", [{"ratio": 0}, {"batch_size": 0}, {"drift": np.nan}, {"swap_every": 0}]
+)
+def test_a_bad_option_is_refused_at_once(options):
+    with pytest.raises(ValueError, match=next(iter(options))):
+        synthetic_stream(**options)
+
+
+def test_an_unknown_set():
+    with pytest.raises(ValueError, match="Syn1"):
+        make_synthetic("Syn5")
