@@ -4,8 +4,8 @@ A block in which each line is one regular row goes to pyarrow as it is. In any o
 the odd lines are first mended, dropped or reported.
 """
 
-import re
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from koil.io._header import HeaderFinder
+from koil.io._header import find_header
 from koil.io._limits import MAX_LINE_BYTES
 from koil.io._lines import Lines, split_lines
 from koil.io._names import Names, check_width
@@ -29,7 +29,7 @@ from koil.io._report import InputError
 from koil.io._rows import LineNumbers, Rows, matches
 from koil.io._schema import TableLayout
 
-_CODE_FENCE = re.compile(rb"\s*(```|~~~)\w*\s*")
+_PADDING = " \t\0\xa0"
 
 
 class CsvTable:
@@ -37,17 +37,15 @@ class CsvTable:
         self, lines: Lines, options: Options, layout: TableLayout | None
     ) -> None:
         self._lines, self._report = lines, lines.report
-        cells, separator, self.has_header = HeaderFinder(lines, options).find(layout)
-        if self.has_header:
-            while len(cells) > 1 and not cells[-1].strip():
-                cells.pop()
-        self.header = Names(cells)
-        self.separator: str | None = separator
-        self._separator = separator
-        self._width = len(cells)
-        self._header_cells = [cell.strip() for cell in cells]
-        # Separators at the ends of rows make extra cells, which must stay empty.
-        self._n_parsed = self._width
+        record, names, self.has_header = find_header(lines, options, layout)
+        self.header = Names(names)
+        self.separator: str | None = record.separator
+        self._separator = record.separator
+        self._width = len(names)
+        self._header_cells = [cell.strip() for cell in record.cells[: self._width]]
+        # If the first row ends in spare separators, all must. An empty cell too many
+        # on just one row may come from a separator that shifted the others.
+        self._n_cells = 0
 
     def __iter__(self) -> Iterator[Rows]:
         unfinished = b""  # A record that is still inside quotes.
@@ -60,6 +58,7 @@ class CsvTable:
             if unfinished:
                 block, first = unfinished + block, first - unfinished.count(b"\n")
             numbers = np.arange(first, self._lines.number, dtype=np.int64)
+            self._n_cells = self._n_cells or self._count_first_row(block)
             cells = self._parse_regular(block, len(numbers))
             if cells is None:
                 unfinished = yield from self._parse_irregular(block, numbers)
@@ -69,20 +68,33 @@ class CsvTable:
         if unfinished:
             raise self._open_quote(first - unfinished.count(b"\n"))
 
+    def _count_first_row(self, block: bytes) -> int:
+        """Return how many cells a row has, or 0 if the block holds none yet."""
+        start = 0
+        with suppress(OpenQuote, StrayQuote):
+            while start < len(block):
+                cells, start = split_record(block, start, self._separator)
+                if not self._is_filler(cells):
+                    return max(self._width, len(cells) * self._ends_empty(cells))
+        return 0
+
     def _parse_regular(self, block: bytes, n_lines: int) -> pa.RecordBatch | None:
+        if not self._n_cells or block.startswith(b"\n"):
+            return None
         try:
             if b'"' in block:
-                # pyarrow takes neither a quote after a space nor an open one amiss.
+                # pyarrow would accept, and misread, a quote that follows a space or
+                # is still open at the end.
                 if self._separator != " " and b' "' in block:
                     return None
                 split_record(block, block.rfind(b"\n", 0, -1) + 1, self._separator)
-            cells = self._parse(block, self._n_parsed)
+            cells = self._parse(block)
         except (OpenQuote, StrayQuote, pa.ArrowInvalid):
             return None
-        extras = cells.columns[self._width :]
-        if len(cells) != n_lines or any(c.null_count < n_lines for c in extras):
+        spare = cells.columns[self._width :]
+        if len(cells) != n_lines or any(c.null_count < n_lines for c in spare):
             return None
-        return cells.select(range(self._width))
+        return cells
 
     def _parse_irregular(
         self, block: bytes, numbers: LineNumbers
@@ -109,7 +121,7 @@ class CsvTable:
             parts.append(record)
             keep[index + bool(record) : index + block.count(b"\n", start, done)] = False
         if keep.any():
-            cells = self._parse(b"".join([*parts, block[done:]]), self._width)
+            cells = self._parse(b"".join([*parts, block[done:]]))
             yield self._without_filler(Rows(cells, numbers[keep]))
         if fault:
             raise fault
@@ -119,9 +131,14 @@ class CsvTable:
         """Return all but the lines with the right count of cells and simple quotes."""
         mark = f"\\x{ord(self._separator):02x}"
         cell = f'("[^"{mark}]*"|[^"{mark}]*)'
-        n_separators = pc.count_substring(lines, self._separator).to_numpy()
-        regular = matches(lines, f"^{cell}({mark}{cell})*\n$") & matches(lines, r"\S")
-        return np.flatnonzero(~regular | (n_separators != self._width - 1)).tolist()
+        spare = mark * max(self._n_cells - self._width, 0)
+        regular = matches(lines, f"^{cell}({mark}{cell})*{spare}\n$")
+        regular &= (
+            pc.count_substring(lines, self._separator).to_numpy() + 1 == self._n_cells
+        )
+        if self._n_cells == 1:
+            regular &= ~matches(lines, "^\n")
+        return np.flatnonzero(~regular).tolist()
 
     def _mend(self, block: bytes, start: int, line: int) -> tuple[bytes, int]:
         """Return a record as pyarrow needs it (empty, if it is no row) and its end."""
@@ -135,18 +152,26 @@ class CsvTable:
             raise self._open_quote(line) from None
         if end - start > MAX_LINE_BYTES + 1:
             raise self._open_quote(line)
-        if not b"".join(cells).strip(b" \t\0") or _CODE_FENCE.fullmatch(
-            block, start, end
-        ):
+        if self._is_filler(cells):
             return b"", end
         check_width(len(cells), self._report, line)
-        if len(cells) < self._width or b"".join(cells[self._width :]).strip():
+        if len(cells) != self._n_cells or not self._ends_empty(cells):
             raise self._wrong_width(len(cells), line)
-        self._n_parsed = len(cells)
-        return join_record(cells[: self._width], self._separator), end
+        return join_record(cells, self._separator), end
 
-    def _parse(self, block: bytes, width: int) -> pa.RecordBatch:
-        names = [str(place) for place in range(width)]
+    def _is_filler(self, cells: list[bytes]) -> bool:
+        texts = [cell.decode().strip(_PADDING) for cell in cells]
+        if self.has_header and texts == self._header_cells:
+            return True
+        return not any(texts) or (
+            len(texts) == 1 < self._width and texts[0].startswith("```")
+        )
+
+    def _ends_empty(self, cells: list[bytes]) -> bool:
+        return not b"".join(cells[self._width :]).strip()
+
+    def _parse(self, block: bytes) -> pa.RecordBatch:
+        names = [str(place) for place in range(self._n_cells)]
         table = csv.read_csv(
             pa.py_buffer(block),
             csv.ReadOptions(
@@ -160,16 +185,11 @@ class CsvTable:
                 check_utf8=False,
             ),
         )
-        return pa.record_batch(
-            [
-                c.chunk(0) if c.num_chunks == 1 else c.combine_chunks()
-                for c in table.columns
-            ],
-            names,
-        )
+        return table.combine_chunks().to_batches()[0]
 
     def _without_filler(self, rows: Rows) -> Rows:
         """Drop rows of empty cells, and the header where joined files repeat it."""
+        rows = Rows(rows.cells.select(range(self._width)), rows.lines)
         keep = ~_rows_equal_to(rows.cells, [""] * self._width)
         if self.has_header:
             keep &= ~_rows_equal_to(rows.cells, self._header_cells)
@@ -183,13 +203,14 @@ class CsvTable:
         )
 
     def _wrong_width(self, n_cells: int, line: int) -> InputError:
+        expected = self._width if n_cells == self._n_cells else self._n_cells
         cause = (
             f"A cell that holds {self._separator!r} needs quotes around it."
-            if n_cells > self._width
+            if n_cells > expected
             else "Is the row cut short, or not part of the table?"
         )
         return self._report.error(
-            f"expected {self._width} cells but found {n_cells}. {cause}", line
+            f"expected {expected} cells but found {n_cells}. {cause}", line
         )
 
 
@@ -197,7 +218,7 @@ def _rows_equal_to(cells: pa.RecordBatch, texts: list[str]) -> NDArray[np.bool_]
     """Compare column by column; the first one nearly always rules out every row."""
     equal = np.ones(len(cells), bool)
     for place, text in enumerate(texts):
-        column = pc.ascii_trim(cells.column(place), " \t\0")
+        column = pc.ascii_trim(cells.column(place), _PADDING)
         equal &= (
             pc.equal(column, text).fill_null(not text).to_numpy(zero_copy_only=False)
         )

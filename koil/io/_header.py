@@ -1,242 +1,196 @@
 """Find the separator and the header of a CSV file, below whatever titles it has."""
 
-import re
 from collections import Counter
-from collections.abc import Iterator
 from itertools import islice
+from statistics import median_high
 from typing import NamedTuple
 
-from koil.io._cells import MISSING, fold, read_date, read_number
-from koil.io._limits import MAX_LINE_BYTES, MAX_TITLE_LINES
+from koil.io._cells import MISSING, fold
+from koil.io._limits import MAX_TITLE_LINES
 from koil.io._lines import Lines
 from koil.io._names import Names, check_width, position
-from koil.io._options import Options, can_separate
-from koil.io._records import OpenQuote, StrayQuote, split_record, squeeze_spaces
-from koil.io._report import listed
+from koil.io._options import Options
+from koil.io._preview import Preview, Record
+from koil.io._report import InputError, listed
 from koil.io._schema import TableLayout
 
-# Where two fit equally well, the one that is rarer inside cells wins.
-_SEPARATORS = ("\t", ";", "|", ",", " ")
 _ROWS_TO_COMPARE = 20
 
 
 class Header(NamedTuple):
-    cells: list[str]
-    separator: str
-    in_file: bool = True
+    record: Record  # The header, or the first row if there is none.
+    names: list[str]
+    in_file: bool
 
 
-class _Record(NamedTuple):
-    cells: list[str]
-    separator: str
-    start: int
-    end: int
+def find_header(lines: Lines, options: Options, layout: TableLayout | None) -> Header:
+    """Return the header, and leave `lines` at the first row."""
+    finder = _Finder(lines, options)
+    if layout is not None and (options.header is False or not layout.has_header):
+        unlabelled = [name for name in layout.names if name != layout.label]
+        numeric = any(column.kind == "number" for column in layout.columns)
+        header = finder.by_order([layout.names, unlabelled], numeric=numeric)
+    elif layout is not None:
+        header = finder.by_names([column.name for column in layout.columns])
+    elif isinstance(options.features, int):
+        header = finder.by_count(options.features)
+    elif options.features is not None:
+        header = finder.by_names(list(options.features))
+    else:
+        header = finder.by_shape()
+    record, preview = header.record, finder.preview
+    check_width(len(record.cells), lines.report, preview.line(record))
+    preview.resume_at(record.end if header.in_file else record.start)
+    return header
 
-    @property
-    def n_filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
 
-    @property
-    def width(self) -> int:
-        """The number of cells up to the last that holds something."""
-        return max((i + 1 for i, c in enumerate(self.cells) if c.strip()), default=0)
-
-    @property
-    def has_values(self) -> bool:
-        texts = map(fold, self.cells)
-        return any(read_number(text)[0] or read_date(text) for text in texts)
-
-
-class HeaderFinder:
-    """Reads no further than it must, and leaves `lines` at the first row."""
+class _Finder:
+    """Only `by_shape` looks past the header: the others serve live pipes."""
 
     def __init__(self, lines: Lines, options: Options) -> None:
-        self._lines, self._options, self._report = lines, options, lines.report
-        self._text = b""
-        self._start = 0
-        if not self._has(0):
-            raise self._report.error("the file is empty.")
-        self._separators = [options.separator] if options.separator else [*_SEPARATORS]
-        hint = re.match(rb'(?i)"?sep=(.)"?[,;\t ]*\n', self._text)
-        if hint and can_separate(separator := hint[1].decode("latin-1")):
-            self._separators = [options.separator or separator]
-            self._start = hint.end()
+        self.preview = Preview(lines, options.separator)
+        self._options, self._report = options, lines.report
 
-    def find(self, layout: TableLayout | None) -> Header:
-        if layout is None:
-            record, names = self._find_new()
-        else:
-            record, names = self._find_known(layout)
-        check_width(len(record.cells), self._report, self._line(record))
-        if names is None:
-            self._lines.put_back(self._text[record.end :])
-            return Header(record.cells, record.separator)
-        self._lines.put_back(self._text[record.start :])
-        return Header(names, record.separator, in_file=False)
-
-    def _find_new(self) -> tuple[_Record, list[str] | None]:
-        """Return the header, or else the first row and names for its columns."""
-        label = self._options.label or ""
-        tables = [self._table_under(separator) for separator in self._separators]
-        tables = sorted(filter(None, tables), key=len, reverse=True)
-        if not tables:
-            self._refuse_single_column()
-        numbered = position(label, len(tables[0][0].cells)) is not None
-        if self._options.header is not False and not numbered:
-            for records in tables:
-                for record in records:
-                    if self._is_header(record, label):
-                        return record, None
-            # Rows that do not fit their header are reported later, with their lines.
-            for record in self._candidates():
-                if record.n_filled > 1 and self._is_header(record, label):
-                    return record, None
-        first = tables[0][0]
-        if self._options.header is None and numbered:
-            has_header = self._looks_like_header(tables[0])
-        else:
-            has_header = self._options.header is not False
-        return first, None if has_header else [""] * len(first.cells)
-
-    def _find_known(self, layout: TableLayout) -> tuple[_Record, list[str] | None]:
-        """Find the columns of a schema, without reading past their header."""
-        by_place = self._options.header is False or not layout.has_header
-        unlabelled = [name for name in layout.names if name != layout.label]
-        wanted = [column.name for column in layout.columns]
+    def by_names(self, wanted: list[str]) -> Header:
+        """Find the line that names the model's columns, or else comes closest."""
         best, most_found = None, 0
-        for record in self._candidates():
-            if (
-                best is not None
-                and record.start > best.start
-                and (
-                    most_found == len(wanted)
-                    or (2 * most_found > len(wanted) and record.has_values)
-                )
-            ):
+        for record in self.preview.candidates():
+            past_best = best is not None and record.start > best.record.start
+            if past_best and 2 * most_found > len(wanted) and record.has_values:
                 break
-            if by_place:
-                for names in (layout.names, unlabelled):
-                    if len(record.cells) == len(names) and (
-                        len(names) > 1 or record.separator == self._separators[-1]
-                    ):
-                        if self._options.header:
-                            return record._replace(cells=names), None
-                        return record, names
-                continue
-            names_here = Names(record.cells)
-            n_found = sum(names_here.find(name) is not None for name in wanted)
-            if n_found == len(wanted):
-                return record, None
-            if n_found > most_found:
-                best, most_found = record, n_found
-        if best is not None:
-            return best, None  # What it lacks is reported when columns are matched.
-        if by_place:
-            raise self._report.error(
-                f"the model reads columns by their order, but no row has its "
-                f"{len(layout.names)} columns, or {len(unlabelled)} without the label."
+            names = Names(record.cells)
+            places = [p for name in wanted if (p := names.find(name)) is not None]
+            if len(places) > most_found:
+                width = max(record.width, max(places) + 1)
+                best, most_found = (
+                    Header(record, record.cells[:width], True),
+                    len(places),
+                )
+            if most_found == len(wanted):
+                break
+        if best is None:
+            raise self._error(
+                f"no header names the model's columns ({listed(wanted)}). If the file "
+                "has them in the same order but no header, pass --no-header."
             )
-        raise self._report.error(
-            f"no header names the model's columns ({listed(wanted)}). If the file has "
-            "them in the same order but no header, pass --no-header."
+        return best  # What it lacks is reported when the columns are matched.
+
+    def by_order(self, choices: list[list[str]], *, numeric: bool) -> Header:
+        """Find the first line with as many cells as one of these lists of names."""
+        for record in self.preview.candidates():
+            for names in choices:
+                if self._fits(record, len(names), numeric):
+                    in_file = self._options.header
+                    if in_file is None:
+                        in_file = numeric and _reads_as_header(record)
+                    return Header(record, names, in_file)
+        counts = " or ".join(sorted({str(len(names)) for names in choices}))
+        raise self._error(
+            f"the model takes columns by their order, but no line has {counts} cells."
         )
 
-    def _table_under(self, separator: str) -> list[_Record]:
-        """Return the records from the first that is as wide as most are."""
-        records = list(
-            islice(self._records(separator), MAX_TITLE_LINES + _ROWS_TO_COMPARE)
+    def by_count(self, n_features: int) -> Header:
+        """Find the first line with so many cells, besides those that options name."""
+        options = self._options
+        named = {options.label, options.id_column, *options.ignore} - {None}
+        width = n_features + len(named)
+        for record in self.preview.candidates():
+            if self._fits(record, width, numeric=True):
+                in_file = options.header
+                if in_file is None:
+                    in_file = _reads_as_header(record)
+                names = record.cells[:width] if in_file else [""] * width
+                return Header(record, names, in_file)
+        raise self._error(
+            f"the model takes {n_features} columns by their order, but no line has "
+            f"{width} cells. Name any other columns with --label, --id or --ignore."
         )
-        # The last rows are the least likely to be titles.
+
+    def by_shape(self) -> Header:
+        """Find where a regular table starts, and in it the label's name."""
+        tables = [self._table(separator) for separator in self.preview.separators]
+        tables = sorted(filter(None, tables), key=len, reverse=True)
+        label, in_file = self._options.label or "", self._options.header
+        numbered = bool(tables) and position(label, len(tables[0][0].cells)) is not None
+        if label and not numbered and in_file is not False:
+            for table in tables:
+                for index, record in enumerate(table):
+                    # Further down, "fraud" is more likely a label than its column.
+                    if record.holds(label) and not (index and record.has_values):
+                        return _header_of(table[index:], in_file=True)
+            # Rows that do not fit this header are reported later, with their lines.
+            for record in self.preview.candidates():
+                if (
+                    record.n_filled > 1
+                    and record.holds(label)
+                    and not record.has_values
+                    and record.separator != " "
+                ):
+                    return _header_of([record], in_file=True)
+        if not tables:
+            raise self._error(
+                "found only one column. If the separator is not a comma, semicolon, "
+                "tab, bar or space, name it with --separator."
+            )
+        table = tables[0]
+        if in_file is None:
+            in_file = not numbered or self._starts_with_header(table)
+        return _header_of(table, in_file=in_file)
+
+    def _table(self, separator: str) -> list[Record]:
+        """Return the records of the usual width, from the first that is no title."""
+        n_records = MAX_TITLE_LINES + _ROWS_TO_COMPARE
+        records = list(islice(self.preview.records(separator), n_records))
+        # The last lines are the least likely to be titles.
         counts = Counter(len(r.cells) for r in reversed(records[-_ROWS_TO_COMPARE:]))
-        wide = [n for n, _ in counts.most_common() if n > 1]
-        if not wide:
+        width = next((n for n, _ in counts.most_common() if n > 1), None)
+        if width is None:
             return []
-        usual = [record for record in records if len(record.cells) == wide[0]]
-        n_filled = max(record.n_filled for record in usual)
-        for index, record in enumerate(records):
-            fits = record.width <= wide[0] <= len(record.cells) + 1
-            if fits and (
-                2 * record.n_filled > n_filled or record.width == wide[0] == 2
+        n_filled = max(r.n_filled for r in records if len(r.cells) == width)
+        for index, first in enumerate(records):
+            # The header and the rows need not agree on a separator at the end.
+            if first.width <= width <= len(first.cells) + 1 and (
+                2 * first.n_filled > n_filled or first.width == width
             ):
-                return [
-                    r for r in records[index:] if r is record or len(r.cells) == wide[0]
-                ]
+                rows = [r for r in records[index + 1 :] if len(r.cells) == width]
+                if len(first.cells) >= width or all(r.width < width for r in rows):
+                    return [first, *rows]
         return []
 
-    def _is_header(self, record: _Record, label: str) -> bool:
-        return any(fold(cell) == fold(label) for cell in record.cells if cell)
-
-    def _looks_like_header(self, records: list[_Record]) -> bool:
-        first = records[0]
-        texts = [fold(cell) for cell in first.cells]
-        if len(texts) > 2 and texts == [str(i) for i in range(len(texts))]:
-            return True  # What pandas writes for columns that have no names.
-        if (
-            not any(record.has_values for record in records[1:])
-            and not first.has_values
-        ):
+    def _starts_with_header(self, table: list[Record]) -> bool:
+        if not any(record.has_values for record in table):
             raise self._report.error(
                 "is this line a header or a row? Say so with --header or --no-header.",
-                self._line(first),
+                self.preview.line(table[0]),
             )
-        return not first.has_values and not set(texts[1:]) & (MISSING - {""})
+        return _reads_as_header(table[0])
 
-    def _refuse_single_column(self) -> None:
-        if not self._text.strip():
-            raise self._report.error("the file is empty.")
-        if b"\0" in self._text:
-            raise self._report.error("this is binary data, not CSV, Parquet or LIBSVM.")
-        raise self._report.error(
-            "found only one column. If the separator is not a comma, semicolon, tab, "
-            "bar or space, name it with --separator."
-        )
+    def _fits(self, record: Record, width: int, numeric: bool) -> bool:
+        if len(self.preview.separators) > 1:
+            if width == 1:  # Any text is one cell to a separator that it lacks.
+                return record.separator == "," and record.width == 1
+            if record.separator == " " and numeric and not record.has_values:
+                return False  # The words of a title.
+        return len(record.cells) == width or record.width == width
 
-    def _candidates(self) -> Iterator[_Record]:
-        """Yield each of the first lines as each separator would split it."""
-        start = self._start
-        for _ in range(MAX_TITLE_LINES + 1):
-            if not self._has(start):
-                return
-            for separator in self._separators:
-                record = self._record(start, separator)
-                if record.n_filled:
-                    yield record
-            start = self._text.index(b"\n", start) + 1
+    def _error(self, reason: str) -> InputError:
+        if not self.preview.text.strip():
+            reason = "the file is empty."
+        elif b"\0" in self.preview.text:
+            reason = "this is binary data, not CSV, Parquet or LIBSVM."
+        return self._report.error(reason)
 
-    def _records(self, separator: str) -> Iterator[_Record]:
-        start = self._start
-        while self._has(start) and start < 4 * MAX_LINE_BYTES:
-            record = self._record(start, separator)
-            start = record.end
-            if record.n_filled:
-                yield record
 
-    def _record(self, start: int, separator: str) -> _Record:
-        end = self._text.index(b"\n", start) + 1
-        line = self._text[start:end]
-        try:
-            if separator == " ":
-                cells, _ = split_record(squeeze_spaces(line), 0, separator)
-            else:
-                cells, end = self._split(start, separator)
-        except (OpenQuote, StrayQuote):
-            cells = [line]
-        return _Record([cell.decode() for cell in cells], separator, start, end)
+def _reads_as_header(record: Record) -> bool:
+    texts = [fold(cell) for cell in record.cells]
+    # Only the first name is commonly left empty; a row may lack all of its numbers.
+    return not record.has_values and MISSING.isdisjoint(texts[1 : record.width])
 
-    def _split(self, start: int, separator: str) -> tuple[list[bytes], int]:
-        while True:
-            try:
-                return split_record(self._text, start, separator)
-            except OpenQuote:
-                size = len(self._text)
-                if size - start > MAX_LINE_BYTES or not self._has(size):
-                    raise
 
-    def _has(self, offset: int) -> bool:
-        """Whether the text goes on at `offset`, reading a block if need be."""
-        if offset >= len(self._text):
-            self._text += self._lines.take()[0]
-        return offset < len(self._text)
-
-    def _line(self, record: _Record) -> int:
-        return self._text.count(b"\n", 0, record.start) + 1
+def _header_of(table: list[Record], *, in_file: bool) -> Header:
+    """Leave out the empty cells that a separator at the end of each line makes."""
+    first = table[0]
+    if not in_file:
+        return Header(first, [""] * max(record.width for record in table), False)
+    width = max(first.width, median_high(record.width for record in table))
+    return Header(first, first.cells[:width], True)

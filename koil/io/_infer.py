@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,11 +13,12 @@ from koil.io._labels import infer_classes, label_key
 from koil.io._names import Names
 from koil.io._options import Options
 from koil.io._report import Report, listed, shown
-from koil.io._rows import Rows, as_text, distinct, matches
+from koil.io._rows import Rows, Table, as_text, distinct, matches
 from koil.io._schema import Schema, TableLayout
 
 DEFAULT_MAX_CATEGORIES = 32
 
+_NOT_FEATURES = ("--label", "--ignore", "--id")
 _PLAIN_NUMBER = r"^[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?$"
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]"
@@ -27,59 +29,92 @@ _ENOUGH_TO_TELL = 50  # Rows that must all differ before values alone suggest an
 
 
 def infer_schema(
+    table: Table, sample: Rows | None, options: Options, report: Report
+) -> Schema:
+    header = table.header
+    if options.label is None and not options.frozen:
+        raise report.error(
+            f"name the label column with --label. The columns are "
+            f"{listed(header.names)}."
+        )
+    roles = _roles(header, options, report)
+    label = next((place for place, role in roles.items() if role == "--label"), None)
+    if sample is None and not options.frozen:
+        raise report.error("there are no rows below the header.")
+    labels = pa.nulls(0) if sample is None or label is None else sample.cells[label]
+    if not is_flat(labels.type):
+        raise report.error(f"the label column holds {labels.type}.")
+    classes = infer_classes(labels, options, report)
+    extra_missing = {key(text) for text in options.missing}
+
+    if options.features is not None:
+        columns = _fitted_columns(header, roles, options.features, report)
+    else:
+        assert sample is not None
+        missing = MISSING | extra_missing
+        # Rows of totals or units have no label, and say nothing of their columns.
+        texts, places = distinct(labels)
+        labelled = np.array(
+            [label_key(t) not in missing - {"none", "-"} for t in texts]
+        )
+        sample = sample.where(labelled[places]) if labelled.any() else sample
+        columns = list(_infer_columns(table, sample, roles, missing, options, report))
+    if not columns:
+        raise report.error("there is no column to learn from besides the label.")
+    layout = TableLayout(
+        None if label is None else header.names[label],
+        columns,
+        header.names,
+        table.has_header,
+        table.separator,
+    )
+    return Schema(layout, classes, sorted(extra_missing))
+
+
+def _fitted_columns(
+    header: Names, roles: dict[int, str], features: int | Sequence[str], report: Report
+) -> list[Column]:
+    """Return the columns for a model that was fitted on numbers in Python."""
+    free = [p for p in range(len(header.names)) if roles.get(p) not in _NOT_FEATURES]
+    if not isinstance(features, int):
+        free = header.match(features, report)
+        if "--label" in map(roles.get, free):
+            raise report.error("the label column is one of the model's features.")
+    elif len(free) != features:
+        raise report.error(
+            f"the model takes {features} columns by their order, but there are "
+            f"{len(free)}. Name any others with --label, --id or --ignore."
+        )
+    return [Column(header.names[place], "number") for place in free]
+
+
+def _infer_columns(
+    table: Table,
     sample: Rows,
-    header: Names,
+    roles: dict[int, str],
+    missing: frozenset[str],
     options: Options,
     report: Report,
-    *,
-    has_header: bool,
-    separator: str | None,
-) -> Schema:
-    assert options.label is not None
-    label = header.choose(options.label, "--label", report)
-    if header.names[label] in header.repeated:
-        raise report.error(
-            f"more than one column is called {shown(header.names[label])}, so the "
-            "label is ambiguous. Rename one."
-        )
-    if header.repeated:
+) -> Iterator[Column]:
+    if repeated := sorted(table.header.repeated):
         report.warn(
-            f"more than one column is called {listed(sorted(header.repeated))}. They "
-            "are told apart by their order."
+            f"more than one column is called {listed(repeated)}. They are told apart "
+            "by their order."
         )
-    roles = _roles(header, label, options, report)
-    classes = infer_classes(sample.cells.column(label), options, report)
-    missing = MISSING | {key(text) for text in options.missing}
-
-    # Rows of totals or units have no label, and say nothing of their columns.
-    texts, places = distinct(sample.cells.column(label))
-    labelled = np.array(
-        [label_key(text) not in missing - {"none", "-"} for text in texts]
-    )
-    if labelled.any():
-        sample = sample.where(labelled[places])
-
-    columns = []
-    for place, name in enumerate(header.names):
+    for place, name in enumerate(table.header.names):
         role, cells = roles.get(place), sample.cells.column(place)
-        if role in ("--label", "--ignore", "--id"):
+        if role in _NOT_FEATURES:
             continue
         if not is_flat(cells.type):
             report.warn(f"column {shown(name)} holds {cells.type}, and is left out.")
             continue
         counts = _count(cells, missing)
-        unnamed = has_header and place in header.unnamed
+        unnamed = table.has_header and place in table.header.unnamed
         if unnamed and not counts:
             continue
         column = _infer_column(name, cells, counts, role, options)
         if role or not _is_left_out_as_id(column, counts, unnamed, report):
-            columns.append(column)
-    if not columns:
-        raise report.error("there is no column to learn from besides the label.")
-    layout = TableLayout(
-        header.names[label], columns, header.names, has_header, separator
-    )
-    return Schema(layout, classes, sorted({key(text) for text in options.missing}))
+            yield column
 
 
 def is_flat(kind: pa.DataType) -> bool:
@@ -91,12 +126,11 @@ def is_flat(kind: pa.DataType) -> bool:
     return not (pa.types.is_nested(kind) or "binary" in str(kind))
 
 
-def _roles(
-    header: Names, label: int, options: Options, report: Report
-) -> dict[int, str]:
+def _roles(header: Names, options: Options, report: Report) -> dict[int, str]:
     """Map the columns that options name to those options."""
-    roles = {label: "--label"}
+    roles: dict[int, str] = {}
     named = {
+        "--label": [] if options.label is None else [options.label],
         "--ignore": options.ignore,
         "--text": options.text,
         "--numeric": options.numeric,
@@ -104,6 +138,11 @@ def _roles(
     for flag, names in named.items():
         for name in names:
             place = header.choose(name, flag, report)
+            if flag == "--label" and header.names[place] in header.repeated:
+                raise report.error(
+                    f"more than one column is called {shown(name)}, so the label is "
+                    "ambiguous. Rename one."
+                )
             if roles.setdefault(place, flag) != flag:
                 raise report.error(
                     f"column {shown(name)} is named by both {roles[place]} and {flag}."

@@ -50,6 +50,8 @@ def infer_classes(cells: pa.Array, options: Options, report: Report) -> Classes:
     """Take the positive label from the options, or else from convention."""
     if options.positive is not None:
         return Classes(options.positive, None, options.one_vs_rest)
+    if options.frozen:  # No more rows can be awaited, and these may have no labels.
+        return Classes("1", "0", options.one_vs_rest)
     spellings: dict[str, str] = {}
     for text in distinct(cells)[0]:
         spellings.setdefault(label_key(text), text.strip())

@@ -31,7 +31,7 @@ _QUERY_ID = re.compile(rb"(?<![^ \t\n])qid:[^ \t\n:]+(?=[ \t\n])")
 _NARROW = 64
 
 
-def looks_like_libsvm(lines: Lines, *, label_named: bool) -> bool:
+def looks_like_libsvm(lines: Lines, *, expects_table: bool) -> bool:
     """Judge by the first line that is not blank or a comment, and put all back."""
     seen, line = b"", None
     while line is None and len(seen) < 2**24 and (block := lines.take()[0]):
@@ -43,11 +43,11 @@ def looks_like_libsvm(lines: Lines, *, label_named: bool) -> bool:
     first, *rest = line[1].decode().split() or [""]
     numbered = bool(re.fullmatch(f"{_VALUE}|{_PAIR}", first))
     if not rest:
-        return not label_named and (numbered or first.isalnum())
+        return not expects_table and (numbered or first.isalnum())
     pairs = re.match(r"(qid|-?[0-9]+):[^,;]*$", rest[0]) and not re.search(
         "[;|]", first
     )
-    return bool(pairs) and (numbered or not label_named)
+    return bool(pairs) and (numbered or not expects_table)
 
 
 class LibsvmBatches:
@@ -80,10 +80,10 @@ class LibsvmBatches:
             raise self._report.error("there are no rows.")
         n_pairs = len(first.cells["indices"].flatten())
         n_rows = min(SAMPLE_ROWS, SAMPLE_CELLS // (n_pairs + 1) + 1)
-        n_rows = sys.maxsize if whole else n_rows
+        n_rows = sys.maxsize if whole else 1 if options.frozen else n_rows
         sample, self._rows = peek(self._rows, n_rows)
         assert sample is not None
-        layout = _infer_layout(sample, options.n_features, len(sample.lines) < n_rows)
+        layout = _infer_layout(sample, options, len(sample.lines) < n_rows)
         classes = infer_classes(sample.cells["label"], options, self._report)
         return Schema(layout, classes, sorted({key(text) for text in options.missing}))
 
@@ -111,7 +111,7 @@ class LibsvmBatches:
     def _warn_outside(self, index: int, line: int) -> None:
         base, width = self._layout.base, self._layout.width
         advice = (
-            "Does this file count from 0, where the training file counted from 1?"
+            "The model counts from 1; does this file count from 0 (--index-base)?"
             if index < base
             else "To use them, train a new model with a larger --n-features."
         )
@@ -123,20 +123,26 @@ class LibsvmBatches:
         )
 
 
-def _infer_layout(sample: Rows, n_features: int | None, is_whole: bool) -> SparseLayout:
+def _infer_layout(sample: Rows, options: Options, is_whole: bool) -> SparseLayout:
     indices = sample.cells["indices"].flatten().to_numpy()
-    # Until the end, an index 0 may yet come; a column for it costs next to nothing.
-    base = int(is_whole and not (indices == 0).any())
+    fitted_width = options.features if isinstance(options.features, int) else None
+    base = options.index_base
+    if base is None:
+        # Until the end an index 0 may yet come, and a feature for it costs little.
+        base = int((is_whole or bool(fitted_width)) and not (indices == 0).any())
     seen = max(int(indices.max(initial=0)) + 1 - base, 1)
-    if n_features is not None:
-        width = min(n_features + (not is_whole), MAX_INDEX + 1)
+    if fitted_width:
+        width = seen = fitted_width
+    elif options.n_features is not None:
+        base_is_guess = options.index_base is None and not is_whole
+        width = min(options.n_features + base_is_guess, MAX_INDEX + 1)
     elif is_whole or len(indices) >= 0.9 * len(sample.lines) * max(seen - 1, 1):
         width = seen  # All is known, or the rows are dense and so show every index.
     elif seen <= _NARROW - 8:
         width = _NARROW
     else:
         width = min(1 << (16 * seen - 1).bit_length(), MAX_INDEX + 1)
-    return SparseLayout(base, width, min(seen, width))
+    return SparseLayout(int(base), width, min(seen, width))
 
 
 def _parse(lines: Lines) -> Iterator[Rows]:

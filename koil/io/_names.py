@@ -56,6 +56,21 @@ class Names:
             )
         return place
 
+    def match(self, wanted: Sequence[str], report: Report) -> list[int]:
+        """Return the places of the columns that a model needs."""
+        places: dict[int, str] = {}
+        absent = []
+        for name in wanted:
+            place = self.find(name)
+            if place is None or places.setdefault(place, name) != name:
+                absent.append(name)
+        if absent:
+            raise report.error(
+                f"the model needs columns that this file lacks: {listed(absent)}. The "
+                f"file has {listed(self.names)}."
+            )
+        return list(places)
+
 
 def position(name: str, n_columns: int) -> int | None:
     """Read "1" as the first column and "-1" as the last."""

@@ -1,7 +1,7 @@
 """The options of `read`, checked."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Self
@@ -27,6 +27,8 @@ class Options:
     missing: Sequence[str] = ()
     max_categories: int | None = None
     n_features: int | None = None
+    index_base: int | None = None
+    features: int | Sequence[str] | None = None
     frozen: bool = False
     format: str | None = None
     separator: str | None = None
@@ -54,6 +56,13 @@ class Options:
         self._check_choice("dates", DATE_STYLES)
         self._check_count("max_categories", MAX_CATEGORIES)
         self._check_count("n_features", MAX_INDEX + 1)
+        self._check_choice("index_base", (0, 1))
+        if isinstance(self.features, Iterable):
+            self.features = [str(name) for name in self.features]
+            if not 0 < len(set(self.features)) == len(self.features):
+                raise ValueError("features must name one or more different columns.")
+        else:
+            self._check_count("features", MAX_INDEX + 1)
         if self.separator is not None:
             self.separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
             if not can_separate(self.separator):
@@ -68,7 +77,7 @@ class Options:
                 raise ValueError(f"Unknown text encoding {self.encoding!r}.") from None
             self.encoding = codecs.lookup(self.encoding).name
 
-    def _check_choice(self, name: str, choices: Sequence[str]) -> None:
+    def _check_choice(self, name: str, choices: Sequence[object]) -> None:
         value = getattr(self, name)
         if value is not None and value not in choices:
             raise ValueError(f"{name} must be one of {choices}, not {value!r}.")

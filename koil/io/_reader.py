@@ -9,13 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from koil.io._cells import key
+from koil.io._agreement import check_agreement
 from koil.io._csv import CsvTable
-from koil.io._labels import label_key
 from koil.io._libsvm import LibsvmBatches, looks_like_libsvm
-from koil.io._limits import MAX_CATEGORIES
 from koil.io._lines import Lines
-from koil.io._names import Names
 from koil.io._options import Options
 from koil.io._parquet import ParquetTable
 from koil.io._rows import Batch
@@ -42,9 +39,9 @@ class Reader:
         self, source: PathOrFile, schema: Schema | None, options: Options, whole: bool
     ) -> None:
         if schema is not None:
-            _check_agreement(schema, options)
-        elif options.frozen:
-            raise ValueError("frozen=True needs the schema to read by.")
+            check_agreement(schema, options)
+        elif options.frozen and options.features is None:
+            raise ValueError("frozen=True needs a schema or features to read by.")
         with ExitStack() as closing:
             self._source = Source(source, closing)
             self._parquet: ParquetTable | None = None
@@ -93,7 +90,7 @@ class Reader:
         lines = Lines(source, options.encoding)
         format = options.format or _detect_format(source, lines, layout, options)
         if format == "libsvm":
-            if isinstance(layout, TableLayout):
+            if isinstance(layout, TableLayout) or isinstance(options.features, list):
                 raise report.error("this is LIBSVM, but the model reads named columns.")
             return LibsvmBatches(lines, schema, options, whole=whole)
         if isinstance(layout, SparseLayout):
@@ -119,7 +116,9 @@ def read(
     missing: Iterable[str | float] = (),
     max_categories: int | None = None,
     n_features: int | None = None,
+    index_base: int | None = None,
     schema: Schema | None = None,
+    features: int | Iterable[str] | None = None,
     frozen: bool = False,
     format: str | None = None,
     separator: str | None = None,
@@ -153,9 +152,14 @@ def read(
         How many categories of a text column get a feature each.
     n_features : int, optional
         The highest index to make room for in a LIBSVM file.
+    index_base : {0, 1}, optional
+        The LIBSVM index of the first feature.
     schema : Schema, optional
         Read as an earlier file was read. It is updated in place, unless `frozen`.
         Without one, a schema is learned from the first 2,000 rows.
+    features : int or list of str, optional
+        In place of `schema`, for a model that was fitted on an array or a DataFrame:
+        the names of its numeric columns, or else how many it takes, in order.
     frozen : bool, default=False
         Read for scoring: `schema` does not change, labels may be absent, and rows
         from a pipe are yielded as soon as they arrive.
@@ -197,6 +201,8 @@ def read(
         missing=missing,
         max_categories=max_categories,
         n_features=n_features,
+        index_base=index_base,
+        features=features,
         frozen=frozen,
         format=format,
         separator=separator,
@@ -252,44 +258,7 @@ def _detect_format(
         return "parquet"
     if isinstance(layout, SparseLayout):
         return "libsvm"
-    label_named = layout is not None or options.label is not None
-    return "libsvm" if looks_like_libsvm(lines, label_named=label_named) else "csv"
-
-
-def _check_agreement(schema: Schema, options: Options) -> None:
-    """Refuse options that a schema has already settled otherwise.
-
-    Those that agree are allowed, so that a command can be run again with --resume.
-    """
-    layout, classes = schema._layout, schema._classes
-    agrees = {
-        "positive": options.positive is None
-        or label_key(options.positive) == label_key(classes.positive),
-        "one_vs_rest": classes.one_vs_rest or not options.one_vs_rest,
-        "missing": {key(text) for text in options.missing} <= set(schema._missing),
-    }
-    if isinstance(layout, SparseLayout):
-        agrees["n_features"] = (options.n_features or 0) <= layout.width
-    else:
-        header = Names(layout.names)
-        roles = {column.name: column.kind for column in layout.columns}
-        roles[layout.label] = "label"
-
-        def role(name: str) -> str | None:
-            place = header.locate(name)
-            return None if place is None else roles.get(header.names[place])
-
-        bound = options.max_categories or MAX_CATEGORIES
-        agrees |= {
-            "label": options.label is None or role(options.label) == "label",
-            "ignore": not any(map(role, options.ignore)),
-            "text": all(role(name) == "text" for name in options.text),
-            "numeric": all(role(name) == "number" for name in options.numeric),
-            "max_categories": all(c.n_one_hot <= bound for c in layout.columns),
-        }
-    for name, agreed in agrees.items():
-        if not agreed:
-            raise ValueError(
-                f"--{name.replace('_', '-')} differs from how the model was trained, "
-                "and cannot be changed. Leave it out, or train a new model."
-            )
+    expects_table = bool(
+        layout or options.label or options.features == 1
+    ) or isinstance(options.features, list)
+    return "libsvm" if looks_like_libsvm(lines, expects_table=expects_table) else "csv"

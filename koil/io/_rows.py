@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
+from koil.io._names import Names
 from koil.io._report import InputError
 
 LineNumbers = NDArray[np.int64]
@@ -50,6 +51,16 @@ class Rows(NamedTuple):
 
     def where(self, keep: NDArray[np.bool_]) -> "Rows":
         return self if keep.all() else Rows(self.cells.filter(keep), self.lines[keep])
+
+
+class Table(Protocol):
+    """What the parsers of CSV and Parquet have in common."""
+
+    header: Names
+    has_header: bool
+    separator: str | None
+
+    def __iter__(self) -> Iterator[Rows]: ...
 
 
 def peek(stream: Iterator[Rows], n_rows: int) -> tuple[Rows | None, Iterator[Rows]]:

@@ -16,7 +16,7 @@ _VERSION = 1
 class TableLayout:
     """The columns of a CSV or Parquet file."""
 
-    label: str
+    label: str | None
     columns: list[Column]
     names: list[str]  # Of every column in the training file, used or not, in order.
     has_header: bool
@@ -46,7 +46,7 @@ class Schema:
 
     @property
     def label(self) -> str | None:
-        """The name of the label column; None for LIBSVM."""
+        """The name of the label column; None if there is none, as in LIBSVM."""
         return self._layout.label if isinstance(self._layout, TableLayout) else None
 
     @property
@@ -157,7 +157,7 @@ def _load_sparse(data: Any) -> SparseLayout:
 def _load_table(data: Any) -> TableLayout:
     _check_fields(
         data,
-        label=str,
+        label=(str, NoneType),
         columns=list,
         names=list,
         has_header=bool,
@@ -166,7 +166,8 @@ def _load_table(data: Any) -> TableLayout:
     names = _load_texts(data["names"], "the column names")
     _require(len(names) <= MAX_COLUMNS, "it has too many columns")
     columns = [_load_column(column) for column in data["columns"]]
-    used = _load_texts([data["label"], *(c.name for c in columns)], "the columns used")
+    labels = [] if data["label"] is None else [data["label"]]
+    used = _load_texts(labels + [c.name for c in columns], "the columns used")
     _require(bool(columns), "it has no features")
     _require(set(used) <= set(names), "it uses a column that it does not name")
     return TableLayout(**data | {"names": names, "columns": columns})

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -16,19 +15,9 @@ from koil.io._limits import BATCH_CELLS, SAMPLE_CELLS, SAMPLE_ROWS
 from koil.io._names import Names
 from koil.io._options import Options
 from koil.io._quantities import DateEncoder, NumberEncoder, QuantityEncoder
-from koil.io._report import Report, listed, shown
-from koil.io._rows import Batch, Rows, as_text, encode_until_error, peek
+from koil.io._report import Report, shown
+from koil.io._rows import Batch, Rows, Table, as_text, encode_until_error, peek
 from koil.io._schema import Schema, TableLayout
-
-
-class Table(Protocol):
-    """What the parsers of CSV and Parquet have in common."""
-
-    header: Names
-    has_header: bool
-    separator: str | None
-
-    def __iter__(self) -> Iterator[Rows]: ...
 
 
 class TableBatches:
@@ -42,27 +31,14 @@ class TableBatches:
         n_rows = min(SAMPLE_ROWS, SAMPLE_CELLS // len(header.names))
         sample, self._rows = peek(iter(table), 1 if options.frozen else n_rows)
         if schema is None:
-            if sample is None:
-                raise report.error("there are no rows below the header.")
-            if options.label is None:
-                raise report.error(
-                    "name the label column with --label. The columns are "
-                    f"{listed(header.names)}."
-                )
-            schema = infer_schema(
-                sample,
-                header,
-                options,
-                report,
-                has_header=table.has_header,
-                separator=table.separator,
-            )
+            schema = infer_schema(table, sample, options, report)
         assert isinstance(schema._layout, TableLayout)
         self.schema, self._layout = schema, schema._layout
         self.n_unlabelled = 0
 
-        self._places = self._match_columns(header, sample)
-        self._label = header.find(self._layout.label)
+        self._places = self._match_columns(header)
+        label = self._layout.label
+        self._label = None if label is None else header.find(label)
         self._id = None
         if options.id_column is not None:
             self._id = header.choose(options.id_column, "--id", report)
@@ -72,6 +48,11 @@ class TableBatches:
         self._encoders = [self._encoder(column) for column in self._layout.columns]
         self._starts = np.cumsum([0] + [c.width for c in self._layout.columns])
         if sample is not None:
+            for place in [*self._places, self._label, self._id]:
+                if place is not None and not is_flat(kind := sample.cells[place].type):
+                    raise report.error(
+                        f"column {shown(header.names[place])} holds {kind}."
+                    )
             self._settle_styles(sample, table.separator)
 
     def __iter__(self) -> Iterator[Batch]:
@@ -83,28 +64,21 @@ class TableBatches:
                     self._encode, rows.part(start, start + step)
                 )
 
-    def _match_columns(self, header: Names, sample: Rows | None) -> list[int]:
+    def _match_columns(self, header: Names) -> list[int]:
         wanted = [column.name for column in self._layout.columns]
         if not self._options.frozen:
+            if self._layout.label is None:
+                raise ValueError(
+                    "This schema has no label column, so it must be frozen."
+                )
             wanted.append(self._layout.label)
-        places: dict[int, str] = {}
-        absent = []
-        for name in wanted:
-            place = header.find(name)
-            if place is None or places.setdefault(place, name) != name:
-                absent.append(name)
-            elif name in header.repeated and f"{name} (2)" not in self._layout.names:
+        places = header.match(wanted, self._report)
+        for name, place in zip(wanted, places, strict=True):
+            if name in header.repeated and f"{name} (2)" not in self._layout.names:
                 raise self._report.error(
                     f"more than one column is called {shown(name)}."
                 )
-            elif sample and not is_flat(kind := sample.cells.column(place).type):
-                raise self._report.error(f"column {shown(name)} holds {kind}.")
-        if absent:
-            raise self._report.error(
-                f"the model needs columns that this file lacks: {listed(absent)}. The "
-                f"file has {listed(header.names)}."
-            )
-        return list(places)[: len(self._layout.columns)]
+        return places[: len(self._layout.columns)]
 
     def _encoder(self, column: Column) -> Encoder:
         options, report = self._options, self._report
