@@ -3,6 +3,7 @@
 from pathlib import Path as _Path
 
 from koil import datasets, kernels, policies
+from koil._estimators.bayesian import BayesianKOILClassifier
 from koil._estimators.mkl import MKLClassifier
 from koil._estimators.pairwise import KOILClassifier
 from koil._estimators.saving import load
@@ -10,6 +11,7 @@ from koil._estimators.saving import load
 __version__ = "0.1.0"
 
 __all__ = [
+    "BayesianKOILClassifier",
     "KOILClassifier",
     "MKLClassifier",
     "datasets",

@@ -2,9 +2,10 @@
 
 import pytest
 
-from koil import KOILClassifier, MKLClassifier
+from koil import BayesianKOILClassifier, KOILClassifier, MKLClassifier
 
 LEARNERS = [
+    BayesianKOILClassifier,
     KOILClassifier,
     MKLClassifier,
 ]

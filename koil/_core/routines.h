@@ -8,6 +8,9 @@
  * lanes run across them. A tile's sums fill 10 AVX2 or 5 AVX-512 registers. */
 #define KOIL_TILE 40
 
+/* Symmetric matrices are packed in blocks of this many rows and columns. */
+#define KOIL_BLOCK 8
+
 /* Compare x with the first n vectors of the tiles; writes exactly n values. */
 typedef void (*koil_comparison)(const double *tiles, ptrdiff_t n, ptrdiff_t n_features,
                                 const double *x, double *out);
@@ -20,6 +23,13 @@ typedef struct {
     void (*exponentiate)(double *values, ptrdiff_t n, double factor);
     double (*dot)(const double *a, const double *b, ptrdiff_t n);
     void (*add_multiple)(double *target, const double *source, ptrdiff_t n, double factor);
+    void (*symmetric_product)(const double *matrix, ptrdiff_t n, const double *vector,
+                              double *out);
+    void (*add_square)(double *matrix, ptrdiff_t n, const double *v, double sign);
+    void (*add_cross)(double *matrix, ptrdiff_t n, const double *a, const double *b);
+    void (*add_rows)(double *target, ptrdiff_t n, const double *rows, ptrdiff_t stride,
+                     const double *factors, ptrdiff_t n_rows);
+    void (*mix_powers)(double *values, ptrdiff_t n);
 } koil_routines;
 
 /* The tables that this processor can run, slowest first; NULL past the last. */

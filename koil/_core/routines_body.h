@@ -85,6 +85,8 @@ TARGET static void ROUTINE(add_multiple)(double *restrict target,
         target[i] += factor * source[i];
 }
 
+#include "routines_bayesian.h"
+
 static const koil_routines ROUTINE(table) = {
     .name = PATH,
     .squared_distances = ROUTINE(squared_distances),
@@ -93,6 +95,11 @@ static const koil_routines ROUTINE(table) = {
     .exponentiate = ROUTINE(exponentiate),
     .dot = ROUTINE(dot),
     .add_multiple = ROUTINE(add_multiple),
+    .symmetric_product = ROUTINE(symmetric_product),
+    .add_square = ROUTINE(add_square),
+    .add_cross = ROUTINE(add_cross),
+    .add_rows = ROUTINE(add_rows),
+    .mix_powers = ROUTINE(mix_powers),
 };
 
 #undef PATH

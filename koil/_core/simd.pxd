@@ -1,5 +1,6 @@
 cdef extern from "routines.h" nogil:
     enum: TILE "KOIL_TILE"
+    enum: BLOCK "KOIL_BLOCK"
 
     ctypedef void (*Comparison "koil_comparison")(
         const double*, Py_ssize_t, Py_ssize_t, const double*, double*
@@ -17,6 +18,26 @@ cdef extern from "routines.h" nogil:
         void add_multiple(
             double* target, const double* source, Py_ssize_t n, double factor
         ) noexcept nogil
+
+        # Described in routines_bayesian.h.
+        void symmetric_product(
+            const double* matrix, Py_ssize_t n, const double* vector, double* out
+        ) noexcept nogil
+        void add_square(
+            double* matrix, Py_ssize_t n, const double* v, double sign
+        ) noexcept nogil
+        void add_cross(
+            double* matrix, Py_ssize_t n, const double* a, const double* b
+        ) noexcept nogil
+        void add_rows(
+            double* target,
+            Py_ssize_t n,
+            const double* rows,
+            Py_ssize_t stride,
+            const double* factors,
+            Py_ssize_t n_rows,
+        ) noexcept nogil
+        void mix_powers(double* values, Py_ssize_t n) noexcept nogil
 
 # The routines of the path in use.
 cdef const Routines* simd

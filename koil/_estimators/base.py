@@ -168,7 +168,9 @@ class StreamClassifier(SavingMixin, ClassifierMixin, BaseEstimator, metaclass=AB
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
         """
-        matrix = self._check_scored(X)
+        return self._score(self._check_scored(X), self._learner)
+
+    def _score(self, matrix: Matrix, learner: Learner) -> NDArray[np.float64]:
         scores = np.empty(matrix.shape[0])
         n_threads = min(
             effective_n_jobs(self.n_jobs), len(scores) // _MIN_ROWS_PER_THREAD
@@ -178,7 +180,7 @@ class StreamClassifier(SavingMixin, ClassifierMixin, BaseEstimator, metaclass=AB
             blocks = self._blocks(matrix, range(start, stop))
             learner.score_rows(blocks, scores[start:stop])
 
-        with self._learner as learner:
+        with learner:
             if n_threads <= 1:
                 score(0, len(scores))
             else:

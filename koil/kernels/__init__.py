@@ -5,6 +5,7 @@ from koil.kernels._check import check_kernel
 from koil.kernels._gaussian import Gaussian
 from koil.kernels._laplacian import Laplacian
 from koil.kernels._linear import Linear
+from koil.kernels._multiscale import Multiscale
 from koil.kernels._polynomial import Polynomial
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "Kernel",
     "Laplacian",
     "Linear",
+    "Multiscale",
     "Polynomial",
     "check_kernel",
     "register_kernel",

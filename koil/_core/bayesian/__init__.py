@@ -1,0 +1,1 @@
+"""The second-order learner (see docs/bayesian.md); `learner.pyx` has its step."""

@@ -1,0 +1,33 @@
+from collections.abc import Sequence
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from koil._core.bayesian.scaler import Scaler
+from koil._core.learner import Learner
+from koil._core.policy import CompiledPolicy
+
+@final
+class BayesianLearner(Learner):
+    def __init__(
+        self,
+        *,
+        n_features: int,
+        sparse: bool,
+        rng: np.random.Generator,
+        kernel: object,
+        policy: CompiledPolicy,
+        budgets: Sequence[int | None],
+        scale: bool,
+        half_life: float | None,
+    ) -> None: ...
+    @property
+    def scaler(self) -> Scaler: ...
+    def absorb(self, other: BayesianLearner) -> None: ...
+    def support(self) -> tuple[Any, NDArray[np.float64], list[int]]: ...
+    def intercept(self) -> float: ...
+
+@final
+class Uncertainty(Learner):
+    def __init__(self, model: BayesianLearner) -> None: ...

@@ -1,0 +1,191 @@
+"""Changes the scaling without forgetting; merging two models is the same operation.
+
+Nothing here touches a learner, so an error or Ctrl-C on the way leaves it whole.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import block_diag
+from scipy.sparse import issparse
+
+from koil._core.bayesian import prior, relevance
+from koil._core.bayesian.linalg import invert, product, solve
+from koil._core.bayesian.moments import review_moments
+from koil._core.bayesian.posterior import Posterior
+from koil._core.bayesian.scaler import Scaler
+from koil._core.bayesian.statistics import (
+    Array,
+    Matrix,
+    Statistics,
+    busy_features,
+    dense_columns,
+    stacked,
+)
+from koil._core.buffers import Buffers
+
+
+@dataclass
+class Snapshot:
+    """A model's stored rows by slot, its posterior over them, and its statistics."""
+
+    raw: Matrix
+    positive: NDArray[np.bool_]
+    arrivals: NDArray[np.int64]
+    n_seen: NDArray[np.int64]
+    a: Array
+    S: Array
+    covariance: Array  # the prior that `a` and `S` were learned under
+    statistics: Statistics | None
+
+    def joined(self, other: "Snapshot") -> "Snapshot":
+        """Both models side by side, as if under priors independent of each other."""
+        mine, theirs = self.statistics, other.statistics
+        return Snapshot(
+            raw=stacked(self.raw, other.raw),
+            positive=np.append(self.positive, other.positive),
+            arrivals=np.append(self.arrivals, other.arrivals + self.n_seen.sum()),
+            n_seen=self.n_seen + other.n_seen,
+            a=np.append(self.a, other.a),
+            S=block_diag(self.S, other.S),
+            covariance=block_diag(self.covariance, other.covariance),
+            statistics=mine.pooled(theirs) if mine and theirs else None,
+        )
+
+
+@dataclass
+class Model:
+    """What a learner takes over after a rebase."""
+
+    scaler: Scaler
+    buffers: Any
+    raw: Matrix
+    a: Array
+    S: Array
+    Q: Array
+
+
+def take_snapshot(
+    scaler: Scaler, buffers: Any, raw: Matrix, S: Array, retention: float
+) -> Snapshot:
+    """Copy a model and settle its fresh rows; of the older, `retention` is kept."""
+    state = buffers.get_state()
+    a, statistics = state["weights"], scaler.statistics(with_zeros=True)
+    if statistics and statistics.n_fresh.any():
+        slopes = prior.prior_slopes(buffers)
+        if slopes is not None:
+            features = busy_features(raw)
+            vectors = dense_columns(state["vectors"], features)
+            lines = statistics.lines(features)
+            relevance.tune_gains(statistics, lines, vectors, slopes, a, S)
+        relevance.tune_sharpness(statistics)
+        statistics.settle()
+        statistics.forget(retention)
+    return Snapshot(
+        raw=raw,
+        positive=state["positive"],
+        arrivals=state["arrivals"],
+        n_seen=state["n_seen"],
+        a=a,
+        S=S,
+        covariance=prior.prior_covariance(buffers),
+        statistics=statistics,
+    )
+
+
+def rebased(old: Snapshot, kernel: object, budgets: Sequence[int | None]) -> Model:
+    """The model that the same evidence gives under the newest scaling, within budget."""
+    scaler = _new_scaler(old.statistics, old.raw)
+    vectors, slots = scaler.scaled(old.raw), np.arange(len(old.a))
+    counts = np.bincount(old.positive, minlength=2).tolist()
+    room = [n and max(n, count) for n, count in zip(budgets, counts, strict=True)]
+    buffers = _fill_buffers(old, vectors, slots, kernel, room)
+
+    covariance = prior.prior_covariance(buffers)
+    Q = invert(covariance)
+    if Q is None:
+        raise prior.indefinite_error(kernel)
+    a, S = _change_prior(old.a, old.S, covariance - old.covariance)
+    if not all(np.isfinite(values).all() for values in (a, S, Q)):
+        raise prior.overflow_error(kernel)
+
+    if room != list(budgets):
+        posterior = Posterior(a, S, Q)
+        slots = _trim(posterior, old.positive, np.subtract(counts, _limits(budgets)))
+        a, (S, Q) = a[: len(slots)], posterior.matrices()
+        buffers = _fill_buffers(old, vectors, slots, kernel, budgets)
+    return Model(scaler, buffers, old.raw[slots], a, S, Q)
+
+
+def _limits(budgets: Sequence[int | None]) -> list[float]:
+    return [np.inf if budget is None else budget for budget in budgets]
+
+
+def _new_scaler(statistics: Statistics | None, raw: Matrix) -> Scaler:
+    n_rows, n_features = raw.shape
+    if statistics and n_rows:
+        review_moments(statistics, raw)
+        relevance.weigh_columns(statistics)
+        draft = Scaler(statistics, n_features=n_features, sparse=issparse(raw))
+        vectors = draft.scaled(raw)
+        variance = (vectors**2).sum() / n_rows - (vectors.mean(axis=0) ** 2).sum()
+        # Kernels set their default width for columns of unit variance.
+        wanted = statistics.sharpness * n_features
+        for name in ("factor", "odd_place"):
+            statistics.columns[name] *= np.sqrt(
+                wanted / (variance if variance > 1e-9 else 1.0)
+            )
+    return Scaler(statistics, n_features=n_features, sparse=issparse(raw))
+
+
+def _fill_buffers(
+    old: Snapshot,
+    vectors: Matrix,
+    slots: NDArray[np.intp],
+    kernel: object,
+    budgets: Sequence[int | None],
+) -> Any:
+    n, n_features = len(slots), vectors.shape[1]
+    buffers = Buffers(
+        kernel=kernel, budgets=budgets, n_features=n_features, sparse=issparse(vectors)
+    )
+    buffers.set_state(
+        {
+            "kernel": kernel,
+            "vectors": vectors[slots],
+            "positive": old.positive[slots],
+            "arrivals": old.arrivals[slots],
+            "n_seen": old.n_seen,
+            "weights": np.zeros(n),
+            "diagonal": np.zeros(n),
+            "gram": np.zeros((n, n)),
+        }
+    )
+    prior.compute_similarities(buffers)
+    return buffers
+
+
+def _change_prior(a: Array, S: Array, change: Array) -> tuple[Array, Array]:
+    """Keep the likelihood that `a` and `S` imply while the prior covariance moves."""
+    if not change.any():
+        return a, S
+    solution = solve(np.eye(len(a)) - product(S, change), np.column_stack([S, a]))
+    return solution[:, -1].copy(), (solution[:, :-1] + solution[:, :-1].T) / 2
+
+
+def _trim(
+    posterior: Posterior, positive: NDArray[np.bool_], excess: Array
+) -> NDArray[np.intp]:
+    """Remove the cheapest vectors of any class in excess; return who is in each slot."""
+    slots, sides = np.arange(len(positive)), positive.astype(np.intp)
+    while excess.max() > 0:
+        removable = excess[sides[slots]] > 0
+        leaver = int(np.where(removable, posterior.removal_costs(), np.inf).argmin())
+        posterior.drop(leaver)
+        excess[sides[slots[leaver]]] -= 1
+        slots[leaver] = slots[-1]
+        slots = slots[:-1]
+    return slots

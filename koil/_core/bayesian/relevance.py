@@ -1,0 +1,103 @@
+"""Learns how much each column counts in a distance, and how far a distance reaches.
+
+All three rules do nothing without evidence, so on few rows every column counts alike.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from koil._core.bayesian.linalg import product
+from koil._core.bayesian.statistics import Array, Statistics
+
+# Of the test for a difference between the classes: the statistic that chance explains,
+# the excess that doubles a column's weight, and the most weight that it can add.
+CHANCE, DOUBLING, MOST_ADDED = 2.0, 10.0, 15.0
+# An odd cell lies this many standard deviations out, in a column of the weight it earns.
+ODD_DISTANCE = 3.0
+
+GAIN_RATE, GAIN_DAMPING, MAX_LOG_GAIN = 3.0, 3.0, 3.5
+# With this many rows of the rare class, gains move at half their full rate.
+RARE_ROWS_FOR_GAINS = 30.0
+
+SHARPNESS_RATE, SHARPNESS_DAMPING, MAX_SHARPNESS_STEP = 10.0, 100.0, 1.2
+SHARPNESS_RANGE = 0.1, 1.5
+
+
+def weigh_columns(statistics: Statistics) -> None:
+    """Give more weight to columns, and to odd cells, that differ between the classes."""
+    columns, n = statistics.columns, statistics.n_settled
+    values = odd = np.zeros(len(columns))
+    if n.min() >= 2:
+        location = _difference(columns["sums"], columns["squares"], n)
+        spread = _difference(columns["sizes"], columns["squares"], n)
+        values = _added_weight(np.maximum(location, spread))
+        odd = _added_weight(_difference(columns["odd"], columns["odd"], n))
+    gain = np.exp(columns["log_gain"])
+    columns["factor"] = np.sqrt(gain * (1 + values))
+    columns["odd_place"] = ODD_DISTANCE * np.sqrt(gain * odd)
+
+
+def _difference(sums: Array, squares: Array, n: Array) -> Array:
+    """The squared t statistic between the classes' means: about 1 if they are equal."""
+    (sum_0, sum_1), (squares_0, squares_1), total = sums.T, squares.T, n.sum()
+    mean_0, mean_1 = sum_0 / n[0], sum_1 / n[1]
+    overall = (squares_0 + squares_1) / total - ((sum_0 + sum_1) / total) ** 2
+    pooled = overall * (1 / n[0] + 1 / n[1])
+    apart = (squares_0 / n[0] - mean_0**2) / n[0] + (squares_1 / n[1] - mean_1**2) / n[
+        1
+    ]
+    # Either error alone is fooled by a rare value in a rare class.
+    return (mean_1 - mean_0) ** 2 / np.maximum(np.maximum(pooled, apart), 1e-12)
+
+
+def _added_weight(difference: Array) -> Array:
+    excess = np.maximum(difference - CHANCE, 0.0) / DOUBLING
+    return excess / (1 + excess / MOST_ADDED)
+
+
+def tune_gains(
+    statistics: Statistics,
+    lines: Any,
+    vectors: Array,
+    slopes: Array,
+    a: Array,
+    S: Array,
+) -> None:
+    """Move the weights of these columns up the gradient of the marginal likelihood.
+
+    This finds the columns that matter only together with others. `vectors` holds their
+    scaled values in the stored rows, and `slopes` how fast the prior covariance of each
+    pair of those falls with its squared distance.
+    """
+    z = vectors - vectors.mean(axis=0)
+    fit, doubt = slopes * np.outer(a, a), slopes * S
+    along_fit, along_doubt = (2 * (z * product(H, z)).sum(axis=0) for H in (fit, doubt))
+    totals = 2 * (fit + doubt).sum(axis=1, keepdims=True)
+    gradient = along_fit + along_doubt - (totals * z**2).sum(axis=0)
+    step = GAIN_RATE * gradient / (np.abs(along_doubt) + GAIN_DAMPING)
+
+    n = statistics.n_settled + statistics.n_fresh
+    n_rare = n.prod() / n.sum()
+    step *= n_rare / (n_rare + RARE_ROWS_FOR_GAINS)
+    # Stepping again on much the same rows would fit their noise.
+    step = np.clip(step, -1.0, 1.0) * min(2 * statistics.n_fresh.sum() / n.sum(), 1.0)
+    gains = statistics.columns["log_gain"]
+    gains[lines] = np.clip(gains[lines] + step, -MAX_LOG_GAIN, MAX_LOG_GAIN)
+
+
+def tune_sharpness(statistics: Statistics) -> None:
+    """Smooth a model whose scores for unseen rows varied more than their labels bore out.
+
+    The measure is a Newton step on a factor for the centred scores.
+    """
+    slope, slope_m, curvature, curvature_m, curvature_mm = statistics.misfit
+    if statistics.n_fresh.min() == 0 or curvature <= 0:
+        return
+    centre = curvature_m / curvature
+    spread = max(curvature_mm - centre * curvature_m, 0.0)
+    step = SHARPNESS_RATE * (slope_m - centre * slope) / (spread + SHARPNESS_DAMPING)
+    change = np.exp(np.clip(step, -MAX_SHARPNESS_STEP, MAX_SHARPNESS_STEP))
+    statistics.sharpness = float(
+        np.clip(statistics.sharpness * change, *SHARPNESS_RANGE)
+    )

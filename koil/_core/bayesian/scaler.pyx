@@ -1,0 +1,218 @@
+"""The part of the learned scaling that runs for every row."""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from koil._core.arrays import enlarged, zeros
+from koil._core.bayesian.statistics import COLUMN, LARGEST, SAMPLE_SIZE, Statistics
+from koil._core.dense_vectors import DenseVectors
+from koil._core.sparse_vectors import SparseVectors
+
+cimport cython
+from libc.math cimport INFINITY, copysign, fabs, isinf, isnan, sqrt
+
+from koil._core.rows cimport Rows
+
+# A value more standard deviations than this from the mean is odd, as NaN is.
+cdef double FAR = 75.0
+cdef double MAX_SQUASHED = 5.0
+cdef double MAX_RAW = LARGEST
+cdef Py_ssize_t N_SAMPLES = SAMPLE_SIZE
+
+
+@cython.final
+cdef class Scaler:
+    """Scales as `statistics` says; None switches it off."""
+
+    def __init__(self, statistics, *, Py_ssize_t n_features, bint sparse):
+        cdef Py_ssize_t line
+        self.n_features, self.sparse = n_features, sparse
+        self.enabled = statistics is not None
+        if not self.enabled:
+            return
+        self.n_lines = len(statistics.features) + 1
+        self.columns = np.concatenate([np.zeros(1, COLUMN), statistics.columns])
+        self.line_of = zeros((n_features,), np.int32)
+        np.asarray(self.line_of)[statistics.features] = np.arange(1, self.n_lines)
+        self.at_zero = zeros((self.n_lines,))
+        for line in range(self.n_lines):
+            self.at_zero[line] = place(
+                &self.columns[line], standardise(&self.columns[line], 0.0)
+            )
+        self.sample = (SparseVectors if sparse else DenseVectors)(n_features)
+        self.sample.grow(N_SAMPLES)
+        self.sample.fill(statistics.sample)
+        self.n_sampled = statistics.n_sampled
+        self.n_fresh, self.misfit = statistics.n_fresh, statistics.misfit
+        self.n_settled, self.sharpness = statistics.n_settled, statistics.sharpness
+
+    cdef Py_ssize_t scratch_size(self) noexcept nogil:
+        return 3 * self.n_features  # standardised values, scaled ones, their indices
+
+    cdef Row transform(self, const Row* x, double* scratch) noexcept nogil:
+        cdef double* values = scratch + x.size
+        cdef int32_t* indices = <int32_t*> (values + x.size)
+        cdef Py_ssize_t j, line, n = 0
+        if not self.enabled:
+            for j in range(x.size):
+                values[j] = 0.0 if isnan(x.values[j]) else x.values[j]
+            return make_row(x.size, values, x.indices)
+        if not self.sparse:
+            for j in range(x.size):
+                line = self.line_of[j]
+                if x.values[j] == 0.0:
+                    values[j] = self.at_zero[line]
+                else:
+                    scratch[j] = standardise(&self.columns[line], x.values[j])
+                    values[j] = place(&self.columns[line], scratch[j])
+            return make_row(x.size, values, NULL)
+        # Shifting a column so that 0 stays 0 changes no distance.
+        for j in range(x.size):
+            line = self.line_of[x.indices[j]]
+            scratch[j] = standardise(&self.columns[line], x.values[j])
+            values[n] = place(&self.columns[line], scratch[j]) - self.at_zero[line]
+            indices[n] = x.indices[j]
+            n += values[n] != 0.0
+        return make_row(n, values, indices)
+
+    cdef int reserve(self, const Row* x) except -1 nogil:
+        cdef Py_ssize_t most = self.n_features + 1
+        if not self.enabled:
+            return 0
+        if self.columns.shape[0] < min(self.n_lines + x.size, most):
+            with gil:
+                shape = (min(self.n_lines + self.n_lines // 2 + x.size, most),)
+                self.at_zero = enlarged(self.at_zero, shape)
+                self.columns = enlarged(self.columns.base, shape)
+        return self.sample.reserve(x)
+
+    cdef void note_row(
+        self, const Row* x, int side, const double* scratch
+    ) noexcept nogil:
+        cdef int32_t* line
+        cdef Py_ssize_t j
+        if not self.enabled:
+            return
+        self.n_fresh[side] += 1.0
+        for j in range(x.size):
+            if x.values[j] != 0.0:
+                line = &self.line_of[x.indices[j] if self.sparse else j]
+                if line[0] == 0:
+                    line[0] = <int32_t> self.n_lines
+                    self.n_lines += 1
+                count(&self.columns[line[0]], x.values[j], scratch[j], side, 1.0)
+
+    cdef void note_sample(self, const Row* x) noexcept nogil:
+        if self.enabled:
+            self.sample.put(self.n_sampled % N_SAMPLES, x)
+            self.n_sampled += 1
+
+    cdef void note_fit(
+        self, double score, double slope, double curvature
+    ) noexcept nogil:
+        self.misfit[0] += slope
+        self.misfit[1] += slope * score
+        self.misfit[2] += curvature
+        self.misfit[3] += curvature * score
+        self.misfit[4] += curvature * score * score
+
+    def statistics(self, bint with_zeros=False):
+        """A copy of what it knows; a rebase needs the fresh zeros counted too."""
+        if not self.enabled:
+            return None
+        line_of = np.asarray(self.line_of)
+        features = np.flatnonzero(line_of)
+        columns = self.columns.base.take(line_of[features])
+        if with_zeros:
+            count_zeros(columns, self.n_fresh)
+        return Statistics(
+            features=features,
+            columns=columns,
+            sample=self.sample.to_matrix(min(self.n_sampled, N_SAMPLES)),
+            n_sampled=self.n_sampled,
+            n_settled=self.n_settled.copy(),
+            n_fresh=np.array(self.n_fresh),
+            misfit=np.array(self.misfit),
+            sharpness=self.sharpness,
+        )
+
+    def scaled(self, matrix):
+        """The transformed rows of a matrix."""
+        cdef Rows rows = Rows(matrix, self.sparse)
+        cdef double[::1] scratch = np.empty(self.scratch_size())
+        cdef double[::1] values = np.empty(rows.values.shape[0])
+        cdef int32_t[::1] indices = np.empty(rows.values.shape[0], dtype=np.int32)
+        cdef Py_ssize_t[::1] starts = np.zeros(rows.size + 1, dtype=np.intp)
+        cdef Py_ssize_t i, j, n = 0
+        cdef Row x
+        if rows.n_features != self.n_features:
+            raise ValueError(f"Expected {self.n_features} features: {matrix.shape}.")
+        for i in range(rows.size):
+            x = rows.get(i)
+            x = self.transform(&x, &scratch[0])
+            for j in range(x.size):
+                values[n], indices[n] = x.values[j], x.indices[j] if self.sparse else j
+                n += 1
+            starts[i + 1] = n
+        if not self.sparse:
+            return np.asarray(values).reshape(matrix.shape)
+        parts = np.asarray(values)[:n], np.asarray(indices)[:n], np.asarray(starts)
+        return csr_array(parts, shape=matrix.shape)
+
+
+cdef inline Row make_row(
+    Py_ssize_t size, const double* values, const int32_t* indices
+) noexcept nogil:
+    cdef Row row
+    row.size, row.values, row.indices = size, values, indices
+    return row
+
+
+cdef inline double standardise(const Column* column, double value) noexcept nogil:
+    """The distance from the mean, its tails drawn in; an infinity if `value` is odd."""
+    cdef double t = (value - column.mean) * column.inverse_sd
+    if not fabs(t) <= FAR:
+        return INFINITY if t > 0.0 else -INFINITY
+    return min(max(t / sqrt(sqrt(1.0 + t * t)), -MAX_SQUASHED), MAX_SQUASHED)
+
+
+cdef inline double place(const Column* column, double standard) noexcept nogil:
+    if isinf(standard):
+        return copysign(column.odd_place, standard)
+    return column.factor * standard
+
+
+cdef inline void count(
+    Column* column, double value, double standard, int side, double n
+) noexcept nogil:
+    """Add `n` cells of this value to the column's sums."""
+    cdef bint limited = column.low < column.high
+    cdef double low = column.low if limited else -MAX_RAW
+    cdef double high = column.high if limited else MAX_RAW
+    cdef double deviation = min(max(value, low), high) - column.mean
+    column.fresh_counted[side] += n
+    if isnan(value):
+        column.fresh_missing += n
+    else:
+        column.fresh_sum += n * deviation
+        column.fresh_squares += n * deviation * deviation
+    if isinf(standard):
+        column.odd[side] += n
+    else:
+        column.sums[side] += n * standard
+        column.sizes[side] += n * fabs(standard)
+        column.squares[side] += n * standard * standard
+
+
+cdef void count_zeros(Column[::1] columns, const double* n_fresh) noexcept:
+    cdef Column* column
+    cdef double standard
+    cdef Py_ssize_t line
+    cdef int side
+    for line in range(columns.shape[0]):
+        column = &columns[line]
+        standard = standardise(column, 0.0)
+        for side in range(2):
+            count(
+                column, 0.0, standard, side, n_fresh[side] - column.fresh_counted[side]
+            )
