@@ -11,7 +11,7 @@ CORE = Path("koil/_core")
 # Cython's memoryview support, compiled once instead of into every module.
 SHARED = "koil._core._cyutility"
 
-# Contraction or reordering would give other bits on other processors.
+# Only the code may fuse or reorder arithmetic, or bits would depend on the compiler.
 FLAGS = (
     ["/std:c11"]
     if sys.platform == "win32"

@@ -47,19 +47,23 @@ def test_values_match_scikit_learn(path, kernel, twin, form):
 def test_the_exponential_is_accurate_and_underflows_to_zero(path):
     Y = np.append(np.linspace(0, 720, 100_001), [1e10, 1e308]).reshape(-1, 1)
     values = Laplacian(gamma=1)([[0.0]], Y)[0]
-    normal = Y[:, 0] <= 708
+    x = Y[:, 0]
+    error = np.abs(values[x < 707] / np.exp(-x[x < 707]) - 1)
     assert values[0] == 1
-    assert_allclose(values[normal], np.exp(-Y[normal, 0]), rtol=1e-15)
-    assert_array_equal(values[~normal], 0)
+    assert (error <= 2e-16 * (5 + x[x < 707])).all()
+    assert_array_equal(values[x > 708.1], 0)
     assert Gaussian()([[-1e308]], [[1e308]]) == 0
 
 
 @each_learner
-def test_every_path_gives_the_same_bits(path, Learner):
+def test_every_path_learns_the_same_model(path, Learner):
     X, y = ring(n_features=11)
     scores = Learner(budget=45, random_state=0).test_then_train(X, y)
-    simd.use_path("portable")
-    assert_array_equal(scores, Learner(budget=45, random_state=0).test_then_train(X, y))
+    # On x86 the portable path cannot fuse its multiply-adds, so it rounds otherwise.
+    tolerance = 1e-7 if simd.current_path() == "portable" else 0
+    simd.use_path(simd.supported_paths()[-1])
+    expected = Learner(budget=45, random_state=0).test_then_train(X, y)
+    assert_allclose(scores, expected, rtol=0, atol=tolerance)
 
 
 def test_an_unknown_path_is_refused():

@@ -5,31 +5,63 @@
 
 #include "routines.h"
 
-#ifdef _MSC_VER
+#ifdef __GNUC__
+#define UNROLLED _Pragma("GCC unroll 40")
+#define DECLARE_VECTOR(name, n) \
+    typedef double name __attribute__((vector_size(8 * n), aligned(8), may_alias))
+#else
+#define UNROLLED
 #define restrict __restrict
 #endif
 
 #define PATH "portable"
 #define ROUTINE(name) name##_portable
 #define TARGET
+#if defined(FP_FAST_FMA) || defined(__aarch64__)
+#define MULADD(a, b, c) fma(a, b, c)
+#else /* Emulating the single rounding would cost far more than it is worth. */
+#define MULADD(a, b, c) ((a) * (b) + (c))
+#endif
+#ifdef __GNUC__
+DECLARE_VECTOR(vector2, 2);
+#define VECTOR vector2
+#define VECTOR_ABS(a) (vector2){fabs((a)[0]), fabs((a)[1])}
+#define VECTOR_MULADD(a, b, c) \
+    (vector2){MULADD((a)[0], (b)[0], (c)[0]), MULADD((a)[1], (b)[1], (c)[1])}
+#else
+#define VECTOR double
+#define VECTOR_ABS fabs
+#define VECTOR_MULADD MULADD
+#endif
 #include "routines_body.h"
 
 /* MinGW cannot align the stack for AVX. */
 #if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
 #define KOIL_X86
+#include <immintrin.h>
 
 #define PATH "avx2"
 #define ROUTINE(name) name##_avx2
-#define TARGET __attribute__((target("avx2")))
+#define TARGET __attribute__((target("avx2,fma")))
+#define MULADD fma
+DECLARE_VECTOR(vector4, 4);
+#define VECTOR vector4
+#define VECTOR_ABS(a) _mm256_andnot_pd(_mm256_set1_pd(-0.0), a)
+#define VECTOR_MULADD _mm256_fmadd_pd
 #include "routines_body.h"
 
 #define PATH "avx512"
 #define ROUTINE(name) name##_avx512
 #ifdef __clang__
-#define TARGET __attribute__((target("avx512f"), min_vector_width(512)))
+#define TARGET __attribute__((target("avx512f,fma"), min_vector_width(512)))
 #else
-#define TARGET __attribute__((target("avx512f,prefer-vector-width=512")))
+#define TARGET __attribute__((target("avx512f,fma,prefer-vector-width=512")))
 #endif
+#define MULADD fma
+DECLARE_VECTOR(vector8, 8);
+#define VECTOR vector8
+#define VECTOR_ABS _mm512_abs_pd
+#define VECTOR_MULADD _mm512_fmadd_pd
 #include "routines_body.h"
 #endif
 
@@ -38,7 +70,7 @@ const koil_routines *koil_supported_routines(int index)
     if (index == 0)
         return &table_portable;
 #ifdef KOIL_X86
-    if (index == 1 && __builtin_cpu_supports("avx2"))
+    if (index == 1 && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
         return &table_avx2;
     if (index == 2 && __builtin_cpu_supports("avx512f"))
         return &table_avx512;

@@ -1,64 +1,68 @@
-/* Plain C that the compiler vectorises; routines.c includes it once a target.
+/* The routines themselves; routines.c includes this once for each target.
  *
- * Every sum has a fixed order and nothing is contracted, so all targets give the
- * same bits.
+ * Every sum has a fixed order and only MULADD is fused, so all targets with a fused
+ * multiply-add give the same bits.
  */
 
-/* Defines a routine that sums TERM(stored, given) over the features of each vector. */
-#define COMPARISON(name, TERM)                                                         \
+#define VECTORS_PER_TILE (int)(KOIL_TILE * sizeof(double) / sizeof(VECTOR))
+#define EACH_VECTOR UNROLLED for (int v = 0; v < VECTORS_PER_TILE; v++)
+#define BROADCAST(value) ((value) - (VECTOR){0.0}) /* exact, even for -0.0 */
+
+/* Defines a routine that folds ADD_TERM(sum, given, stored) over each stored vector.
+ * Written on doubles, it would keep its sums in memory and take twice as long. */
+#define COMPARISON(name, ADD_TERM)                                                     \
     TARGET static void ROUTINE(name)(const double *restrict tiles, ptrdiff_t n,        \
                                      ptrdiff_t n_features, const double *restrict x,   \
                                      double *restrict out)                             \
     {                                                                                  \
         for (ptrdiff_t first = 0; first < n; first += KOIL_TILE) {                     \
-            const double *line = tiles + first * n_features;                           \
-            double sums[KOIL_TILE], last[KOIL_TILE];                                   \
-            double *result = n - first >= KOIL_TILE ? out + first : last;              \
-            for (int lane = 0; lane < KOIL_TILE; lane++)                      \
-                sums[lane] = 0.0;                                                      \
-            for (ptrdiff_t j = 0; j < n_features; j++, line += KOIL_TILE)              \
-                for (int lane = 0; lane < KOIL_TILE; lane++)                  \
-                    sums[lane] += TERM(line[lane], x[j]);                              \
-            for (int lane = 0; lane < KOIL_TILE; lane++)                      \
-                result[lane] = sums[lane];                                             \
+            const VECTOR *line = (const VECTOR *)(tiles + first * n_features);         \
+            VECTOR sums[VECTORS_PER_TILE], last[VECTORS_PER_TILE];                     \
+            VECTOR *result = n - first >= KOIL_TILE ? (VECTOR *)(out + first) : last;  \
+            EACH_VECTOR sums[v] = BROADCAST(0.0);                                      \
+            for (ptrdiff_t j = 0; j < n_features; j++, line += VECTORS_PER_TILE)       \
+                EACH_VECTOR sums[v] = ADD_TERM(sums[v], BROADCAST(x[j]), line[v]);     \
+            EACH_VECTOR result[v] = sums[v];                                           \
             if (result == last)                                                        \
                 memcpy(out + first, last, (size_t)(n - first) * sizeof(double));       \
         }                                                                              \
     }
 
-#define SQUARED_DIFFERENCE(a, b) (((a) - (b)) * ((a) - (b)))
-#define ABSOLUTE_DIFFERENCE(a, b) fabs((a) - (b))
-#define PRODUCT(a, b) ((a) * (b))
+#define ADD_SQUARED_DIFFERENCE(sum, a, b) VECTOR_MULADD((a) - (b), (a) - (b), sum)
+#define ADD_ABSOLUTE_DIFFERENCE(sum, a, b) ((sum) + VECTOR_ABS((a) - (b)))
+#define ADD_PRODUCT(sum, a, b) VECTOR_MULADD(a, b, sum)
 
-COMPARISON(squared_distances, SQUARED_DIFFERENCE)
-COMPARISON(manhattan_distances, ABSOLUTE_DIFFERENCE)
-COMPARISON(dot_products, PRODUCT)
+COMPARISON(squared_distances, ADD_SQUARED_DIFFERENCE)
+COMPARISON(manhattan_distances, ADD_ABSOLUTE_DIFFERENCE)
+COMPARISON(dot_products, ADD_PRODUCT)
 
-/* values = exp(factor * values), within 1e-15 relative, and 0 instead of denormals.
- * exp(x) = 2^k exp(r) with |r| <= log(2) / 2; the polynomial interpolates
- * (exp(r) - 1) / r at ten Chebyshev nodes. */
+/* values = exp(factor * values), with 0 in place of denormals. The error is about that
+ * of rounding the product. exp(x) = 2^k 2^r with |r| <= 1/2, and the polynomial
+ * interpolates (2^r - 1) / r at ten Chebyshev nodes. */
 TARGET static void ROUTINE(exponentiate)(double *values, ptrdiff_t n, double factor)
 {
     /* Adding this rounds to a whole number and leaves k + 1023 in the low bits. */
-    const double rounder = 0x1.8p52 + 1023.0;
-    const double log2_high = 0x1.62e42feep-1, log2_low = 0x1.a39ef35793c76p-33;
+    const double rounder = 0x1.8p52 + 1023.0, to_base_2 = factor * 1.4426950408889634;
 
     for (ptrdiff_t i = 0; i < n; i++) {
-        double x = factor * values[i];
-        double rounded = x * 0x1.71547652b82fep0 + rounder, k = rounded - rounder;
-        double r = (x - k * log2_high) - k * log2_low, r2 = r * r, r4 = r2 * r2;
-        double low = (1.0000000000000013 + 0.5000000000000001 * r)
-                     + (0.16666666666615607 + 0.04166666666662413 * r) * r2;
-        double middle = (0.008333333367332009 + 0.0013888888917213717 * r)
-                        + (0.0001984119061583585 + 2.4801521295954376e-05 * r) * r2;
-        double high = 2.763265575933203e-06 + 2.7620088445409746e-07 * r;
-        double exp_r = 1.0 + r * (low + (middle + high * r4) * r4), power;
+        double rounded = MULADD(values[i], to_base_2, rounder), k = rounded - rounder;
+        double r = MULADD(values[i], to_base_2, -k), r2 = r * r, power;
+        double even = MULADD(7.070977866508139e-09, r2, 1.3215451633221434e-06);
+        double odd = MULADD(1.0205905413765595e-07, r2, 1.5252672924850737e-05);
         uint64_t bits;
 
+        even = MULADD(even, r2, 0.00015403530424776529);
+        odd = MULADD(odd, r2, 0.0013333558200794592);
+        even = MULADD(even, r2, 0.009618129107618665);
+        odd = MULADD(odd, r2, 0.05550410866465167);
+        even = MULADD(even, r2, 0.24022650695910075);
+        odd = MULADD(odd, r2, 0.6931471805599462);
+        even = MULADD(even, r2, 1.0);
         memcpy(&bits, &rounded, sizeof bits);
         bits <<= 52;
         memcpy(&power, &bits, sizeof power);
-        values[i] = x < -708.0 ? 0.0 : x > 709.0 ? HUGE_VAL : exp_r * power;
+        power *= MULADD(odd, r, even);
+        values[i] = k < -1021.0 ? 0.0 : k > 1023.0 ? HUGE_VAL : power;
     }
 }
 
@@ -82,7 +86,7 @@ TARGET static void ROUTINE(add_multiple)(double *restrict target,
                                          double factor)
 {
     for (ptrdiff_t i = 0; i < n; i++)
-        target[i] += factor * source[i];
+        target[i] = MULADD(factor, source[i], target[i]);
 }
 
 #include "routines_bayesian.h"
@@ -105,3 +109,7 @@ static const koil_routines ROUTINE(table) = {
 #undef PATH
 #undef ROUTINE
 #undef TARGET
+#undef MULADD
+#undef VECTOR
+#undef VECTOR_ABS
+#undef VECTOR_MULADD
