@@ -50,7 +50,14 @@ cdef class Buffers:
     cdef int grow(self, Py_ssize_t capacity) except -1
 
     # Write k(v, x) for every slot. Changes nothing, so threads may share it.
-    cdef int compare(self, const Row* x, double* out) except -1 nogil
+    cdef inline int compare(self, const Row* x, double* out) except -1 nogil:
+        return self.compare_block(x, 1, out)
+
+    # The same for `n` rows, one after another in `out`, with fewer trips to memory.
+    cdef int compare_block(
+        self, const Row* rows, Py_ssize_t n, double* out
+    ) except -1 nogil
+
     # k(v, vector `slot`) for every stored v: from the Gram matrix, or put in `scratch`.
     cdef const double* similarities(
         self, Py_ssize_t slot, double* scratch

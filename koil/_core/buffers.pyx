@@ -67,13 +67,26 @@ cdef class Buffers:
         self.capacity = capacity
         return 0
 
-    cdef int compare(self, const Row* x, double* out) except -1 nogil:
+    cdef int compare_block(
+        self, const Row* rows, Py_ssize_t n, double* out
+    ) except -1 nogil:
+        # A Python kernel costs by the call, so it gets all the vectors at once.
+        cdef bint compiled = self.compiled_kernel is self.kernel
+        cdef Py_ssize_t span = self.vectors.span() if compiled else self.size + 1
+        cdef Py_ssize_t i, part, n_parts = (self.size + span - 1) // span
+        # Going to and fro starts each row on the vectors that are still in the cache.
+        cdef bint backwards = self.clock() & 1
         cdef Stored stored
-        if self.size == 0:
-            return 0
-        stored.size, stored.n_features = self.size, self.vectors.n_features
+        stored.n_features = self.vectors.n_features
         stored._vectors = <void*> self.vectors
-        return self.compiled_kernel.row(&stored, x, out)
+        for part in range(n_parts):
+            stored._first = span * (n_parts - 1 - part if backwards else part)
+            stored.size = min(span, self.size - stored._first)
+            for i in range(n):
+                self.compiled_kernel.row(
+                    &stored, &rows[i], out + i * self.size + stored._first
+                )
+        return 0
 
     cdef const double* similarities(
         self, Py_ssize_t slot, double* scratch

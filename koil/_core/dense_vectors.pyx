@@ -1,5 +1,7 @@
 """Dense vectors, kept by row to be read and in tiles to be compared."""
 
+import numpy as np
+
 from koil._core.arrays import enlarged, zeros
 
 cimport cython
@@ -8,7 +10,8 @@ from koil._core.row cimport Row
 from koil._core.simd cimport TILE, simd
 from koil._core.vectors cimport Vectors
 
-import numpy as np
+cdef enum:
+    VALUES_IN_CACHE = 3200  # most of a first-level cache of 32 KiB
 
 
 @cython.final
@@ -39,20 +42,26 @@ cdef class DenseVectors(Vectors):
         row.size, row.values, row.indices = self.n_features, &self.rows[slot, 0], NULL
         return row
 
+    cdef Py_ssize_t span(self) noexcept nogil:
+        return TILE * max(VALUES_IN_CACHE // (TILE * self.n_features), 1)
+
+    cdef inline const double* tile(self, Py_ssize_t slot) noexcept nogil:
+        return &self.tiles[slot // TILE, 0, 0]
+
     cdef void squared_distances(
-        self, Py_ssize_t n, const Row* x, double* out
+        self, Py_ssize_t first, Py_ssize_t n, const Row* x, double* out
     ) noexcept nogil:
-        simd.squared_distances(&self.tiles[0, 0, 0], n, x.size, x.values, out)
+        simd.squared_distances(self.tile(first), n, x.size, x.values, out)
 
     cdef void manhattan_distances(
-        self, Py_ssize_t n, const Row* x, double* out
+        self, Py_ssize_t first, Py_ssize_t n, const Row* x, double* out
     ) noexcept nogil:
-        simd.manhattan_distances(&self.tiles[0, 0, 0], n, x.size, x.values, out)
+        simd.manhattan_distances(self.tile(first), n, x.size, x.values, out)
 
     cdef void dot_products(
-        self, Py_ssize_t n, const Row* x, double* out
+        self, Py_ssize_t first, Py_ssize_t n, const Row* x, double* out
     ) noexcept nogil:
-        simd.dot_products(&self.tiles[0, 0, 0], n, x.size, x.values, out)
+        simd.dot_products(self.tile(first), n, x.size, x.values, out)
 
     cdef object to_matrix(self, Py_ssize_t n):
         return np.asarray(self.rows)[:n].copy()

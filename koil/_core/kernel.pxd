@@ -4,11 +4,12 @@ from koil._core.plugin cimport PluginInterface1
 from koil._core.row cimport Row
 
 
-# The vectors that a row is compared with; read them with the functions below.
+# Some or all of the stored vectors; read them with the functions below.
 cdef struct Stored:
     Py_ssize_t size
     Py_ssize_t n_features
     void* _vectors
+    Py_ssize_t _first
 
 
 # Both methods may run in several threads at once, so they must not change `self`.

@@ -37,7 +37,7 @@ cdef class CompiledKernel(PluginInterface1):
         cdef Vectors vectors = (SparseVectors if rows.sparse else DenseVectors)(
             rows.n_features
         )
-        cdef Stored stored = Stored(Y.shape[0], rows.n_features, <void*> vectors)
+        cdef Stored stored = Stored(Y.shape[0], rows.n_features, <void*> vectors, 0)
         cdef double[:, ::1] gram = np.zeros((rows.size, stored.size))
         cdef Row x
         cdef Py_ssize_t i
@@ -54,17 +54,17 @@ cdef class CompiledKernel(PluginInterface1):
 cdef void squared_distances(
     const Stored* stored, const Row* x, double* out
 ) noexcept nogil:
-    (<Vectors> stored._vectors).squared_distances(stored.size, x, out)
+    (<Vectors> stored._vectors).squared_distances(stored._first, stored.size, x, out)
 
 
 cdef void manhattan_distances(
     const Stored* stored, const Row* x, double* out
 ) noexcept nogil:
-    (<Vectors> stored._vectors).manhattan_distances(stored.size, x, out)
+    (<Vectors> stored._vectors).manhattan_distances(stored._first, stored.size, x, out)
 
 
 cdef void dot_products(const Stored* stored, const Row* x, double* out) noexcept nogil:
-    (<Vectors> stored._vectors).dot_products(stored.size, x, out)
+    (<Vectors> stored._vectors).dot_products(stored._first, stored.size, x, out)
 
 
 cdef void exponentiate(double* values, Py_ssize_t n, double factor) noexcept nogil:
@@ -76,4 +76,4 @@ cdef double squared_norm(const Row* x) noexcept nogil:
 
 
 cdef Row stored_row(const Stored* stored, Py_ssize_t i) noexcept nogil:
-    return (<Vectors> stored._vectors).get(i)
+    return (<Vectors> stored._vectors).get(stored._first + i)

@@ -23,6 +23,10 @@ cdef class Learner:
     ) except -1 nogil
     # Write to nothing but `scratch` and `score`: threads share this method.
     cdef int score(self, const Row* x, double* scratch, double* score) except -1 nogil
+    # `score` for `n` rows, with `n` times the scratch. Override it to share work.
+    cdef int score_block(
+        self, const Row* rows, Py_ssize_t n, double* scratch, double* scores
+    ) except -1 nogil
     # How many doubles `score` needs in `scratch`, now.
     cdef Py_ssize_t scratch_size(self) noexcept nogil
     # About how many multiplications a row like `x` costs, now.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from koil._core.arrays import zeros
 from koil._core.state import read_count
 
 from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
@@ -14,6 +15,9 @@ from koil._core.rows cimport Rows
 
 # Some tens of milliseconds: taking the GIL more often would slow other threads.
 cdef double WORK_BETWEEN_SIGNALS = 2e8
+
+cdef enum:
+    ROWS_SCORED_TOGETHER = 16
 
 cdef object ndarray = np.ndarray, ascontiguousarray = np.ascontiguousarray
 cdef object FLOAT = np.dtype(np.float64)
@@ -32,6 +36,14 @@ cdef class Learner:
 
     cdef int score(self, const Row* x, double* scratch, double* score) except -1 nogil:
         raise NotImplementedError
+
+    cdef int score_block(
+        self, const Row* rows, Py_ssize_t n, double* scratch, double* scores
+    ) except -1 nogil:
+        cdef Py_ssize_t i
+        for i in range(n):
+            self.score(&rows[i], scratch, &scores[i])
+        return 0
 
     cdef Py_ssize_t scratch_size(self) noexcept nogil:
         return 1
@@ -72,20 +84,24 @@ cdef class Learner:
     def score_rows(self, blocks, double[::1] scores not None):
         """Write the score of each row of each matrix in `blocks`."""
         cdef Rows rows
-        cdef Row x
-        cdef Py_ssize_t i, first = 0
+        cdef Row x[ROWS_SCORED_TOGETHER]
+        cdef Py_ssize_t i, j, n, first = 0
         cdef double work = 0.0
         cdef double[::1] scratch
         self.start_reading()
         try:
-            scratch = np.empty(self.scratch_size())
+            scratch = zeros((ROWS_SCORED_TOGETHER * self.scratch_size(),))
             for block in blocks:
                 rows = checked_rows(self, block, scores.shape[0] - first)
                 with nogil:
-                    for i in range(rows.size):
-                        x = rows.get(i)
-                        self.score(&x, &scratch[0], &scores[first + i])
-                        work = answer_signals(work + self.work(&x))
+                    i = 0
+                    while i < rows.size:
+                        n = min(rows.size - i, <Py_ssize_t> ROWS_SCORED_TOGETHER)
+                        for j in range(n):
+                            x[j] = rows.get(i + j)
+                        self.score_block(x, n, &scratch[0], &scores[first + i])
+                        work = answer_signals(work + n * self.work(x))
+                        i += n
                 first += rows.size
         finally:
             self.n_readers -= 1

@@ -55,6 +55,7 @@ cdef class PairwiseLearner(Learner):
     cdef int recompute_values(self) except -1 nogil
     cdef void summarise_values(self) noexcept nogil
     cdef double expand(self, const double* similarities) noexcept nogil
+    cdef double to_score(self, double value) noexcept nogil
     cdef double learning_rate(self) noexcept nogil
     cdef void find_violators(self, int side, double value) noexcept nogil
     cdef double share_gradient(self, int side, double value, double size) noexcept nogil

@@ -69,7 +69,7 @@ cdef class PairwiseLearner(Learner):
         if not isfinite(value):
             return KERNEL_OVERFLOWED
         if score != NULL:
-            score[0] = self.scale * (value - self.midpoint)
+            score[0] = self.to_score(value)
 
         eta = self.learning_rate()
         scale = self.scale * max(1.0 - eta, DBL_EPSILON) if self.decays else self.scale
@@ -106,6 +106,9 @@ cdef class PairwiseLearner(Learner):
 
     cdef inline double expand(self, const double* similarities) noexcept nogil:
         return simd.dot(&self.buffers.weights[0], similarities, self.buffers.size)
+
+    cdef inline double to_score(self, double value) noexcept nogil:
+        return self.scale * (value - self.midpoint)
 
     cdef inline double learning_rate(self) noexcept nogil:
         if self.eta_falls:
@@ -259,14 +262,24 @@ cdef class PairwiseLearner(Learner):
         return self.carry_out() if outcome == LEARNED else self.fail(outcome)
 
     cdef int score(self, const Row* x, double* scratch, double* score) except -1 nogil:
-        self.evaluate(x, scratch, score)
-        return 0 if isfinite(score[0]) else self.fail(KERNEL_OVERFLOWED)
+        return self.score_block(x, 1, scratch, score)
+
+    cdef int score_block(
+        self, const Row* rows, Py_ssize_t n, double* scratch, double* scores
+    ) except -1 nogil:
+        cdef Py_ssize_t i
+        self.buffers.compare_block(rows, n, scratch)
+        for i in range(n):
+            scores[i] = self.to_score(self.expand(scratch + i * self.buffers.size))
+            if not isfinite(scores[i]):
+                self.fail(KERNEL_OVERFLOWED)
+        return 0
 
     cdef int evaluate(
         self, const Row* x, double* scratch, double* score
     ) except -1 nogil:
         self.buffers.compare(x, scratch)
-        score[0] = self.scale * (self.expand(scratch) - self.midpoint)
+        score[0] = self.to_score(self.expand(scratch))
         return 0
 
     cdef Py_ssize_t scratch_size(self) noexcept nogil:

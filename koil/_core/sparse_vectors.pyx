@@ -116,27 +116,27 @@ cdef class SparseVectors(Vectors):
         return row
 
     cdef void dot_products(
-        self, Py_ssize_t n, const Row* x, double* out
+        self, Py_ssize_t first, Py_ssize_t n, const Row* x, double* out
     ) noexcept nogil:
         cdef Py_ssize_t j, line
         memset(out, 0, n * sizeof(double))
         for j in range(x.size):
             line = self.line_of[x.indices[j]]
             if line != NO_LINE:
-                simd.add_multiple(out, &self.lines[line, 0], n, x.values[j])
+                simd.add_multiple(out, &self.lines[line, first], n, x.values[j])
 
     cdef void squared_distances(
-        self, Py_ssize_t n, const Row* x, double* out
+        self, Py_ssize_t first, Py_ssize_t n, const Row* x, double* out
     ) noexcept nogil:
-        cdef const double* norms = &self.squared_norms[0]
+        cdef const double* norms = &self.squared_norms[first]
         cdef double norm = squared_norm(x)
         cdef Py_ssize_t slot
-        self.dot_products(n, x, out)
+        self.dot_products(first, n, x, out)
         for slot in range(n):
             out[slot] = fabs((norms[slot] + norm) - 2.0 * out[slot])
 
     cdef void manhattan_distances(
-        self, Py_ssize_t n, const Row* x, double* out
+        self, Py_ssize_t first, Py_ssize_t n, const Row* x, double* out
     ) noexcept nogil:
         cdef const double* line
         cdef double value
@@ -144,11 +144,11 @@ cdef class SparseVectors(Vectors):
         memset(out, 0, n * sizeof(double))
         # Correct each vector's distance from the origin where x is not 0.
         for j in range(x.size):
-            line, value = &self.lines[self.line_of[x.indices[j]], 0], x.values[j]
+            line, value = &self.lines[self.line_of[x.indices[j]], first], x.values[j]
             for slot in range(n):
                 out[slot] += fabs(line[slot] - value) - fabs(line[slot])
         for slot in range(n):
-            out[slot] = fabs(self.manhattan_norms[slot] + out[slot])
+            out[slot] = fabs(self.manhattan_norms[first + slot] + out[slot])
 
     cdef object to_matrix(self, Py_ssize_t n):
         sizes = np.asarray(self.sizes)[:n]

@@ -15,15 +15,17 @@ cdef class Vectors:
     # Valid until the next call of one of the three above.
     cdef Row get(self, Py_ssize_t slot) noexcept nogil
 
-    # Each compares `x` with the first `n` slots.
+    # How many slots to compare a block of rows with before going on to the next ones.
+    cdef Py_ssize_t span(self) noexcept nogil
+    # Each compares `x` with `n` slots from `first`, which is a multiple of the span.
     cdef void squared_distances(
-        self, Py_ssize_t n, const Row* x, double* out
+        self, Py_ssize_t first, Py_ssize_t n, const Row* x, double* out
     ) noexcept nogil
     cdef void manhattan_distances(
-        self, Py_ssize_t n, const Row* x, double* out
+        self, Py_ssize_t first, Py_ssize_t n, const Row* x, double* out
     ) noexcept nogil
     cdef void dot_products(
-        self, Py_ssize_t n, const Row* x, double* out
+        self, Py_ssize_t first, Py_ssize_t n, const Row* x, double* out
     ) noexcept nogil
 
     # Copies, as a 2-D array or a CSR array.

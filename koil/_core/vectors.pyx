@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from cpython.pyport cimport PY_SSIZE_T_MAX
+
 from koil._core.rows cimport Rows
 
 
@@ -19,18 +21,21 @@ cdef class Vectors:
     cdef Row get(self, Py_ssize_t slot) noexcept nogil:
         pass
 
+    cdef Py_ssize_t span(self) noexcept nogil:
+        return PY_SSIZE_T_MAX // 2
+
     cdef void squared_distances(
-        self, Py_ssize_t n, const Row* x, double* out
+        self, Py_ssize_t first, Py_ssize_t n, const Row* x, double* out
     ) noexcept nogil:
         pass
 
     cdef void manhattan_distances(
-        self, Py_ssize_t n, const Row* x, double* out
+        self, Py_ssize_t first, Py_ssize_t n, const Row* x, double* out
     ) noexcept nogil:
         pass
 
     cdef void dot_products(
-        self, Py_ssize_t n, const Row* x, double* out
+        self, Py_ssize_t first, Py_ssize_t n, const Row* x, double* out
     ) noexcept nogil:
         pass
 
