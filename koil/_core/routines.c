@@ -14,6 +14,14 @@
 #define restrict __restrict
 #endif
 
+/* Marks a loop over vector lanes. GCC would unroll it first, and then vectorise the
+ * loop around it with shuffles, at a fifth of the speed. */
+#if defined(__GNUC__) && !defined(__clang__)
+#define KOIL_LANES _Pragma("GCC unroll 1")
+#else
+#define KOIL_LANES
+#endif
+
 #define PATH "portable"
 #define ROUTINE(name) name##_portable
 #define TARGET

@@ -4,30 +4,39 @@
  * KOIL_BLOCK that i is in. Sizes are multiples of KOIL_BLOCK, so no loop has a tail.
  */
 
-/* out = matrix vector. Each stored entry serves its row and its mirror image. */
+/* out = matrix vector, four rows at a time. An entry serves for its mirror image too. */
 TARGET static void ROUTINE(symmetric_product)(const double *restrict matrix, ptrdiff_t n,
                                               const double *restrict vector,
                                               double *restrict out)
 {
-    for (ptrdiff_t i = 0; i < n; i += 2) {
+    for (ptrdiff_t i = 0; i < n; i += 4) {
         const ptrdiff_t last = i - i % KOIL_BLOCK, width = last + KOIL_BLOCK;
-        const double *upper = matrix, *lower = matrix + width;
-        const double first = vector[i], second = vector[i + 1];
-        double a[KOIL_BLOCK], b[KOIL_BLOCK];
+        const double *own = vector + i;
+        double sums[4][4];
 
-        for (int lane = 0; lane < KOIL_BLOCK; lane++) {
-            a[lane] = upper[last + lane] * vector[last + lane];
-            b[lane] = lower[last + lane] * vector[last + lane];
+        for (int row = 0; row < 4; row++) {
+            const double *block = matrix + row * width + last;
+            KOIL_LANES
+            for (int lane = 0; lane < 4; lane++)
+                sums[row][lane] = block[lane] * vector[last + lane]
+                                  + block[4 + lane] * vector[last + 4 + lane];
         }
-        for (ptrdiff_t j = 0; j < last; j += KOIL_BLOCK)
-            for (int lane = 0; lane < KOIL_BLOCK; lane++) {
-                a[lane] += upper[j + lane] * vector[j + lane];
-                b[lane] += lower[j + lane] * vector[j + lane];
-                out[j + lane] += upper[j + lane] * first + lower[j + lane] * second;
+        for (ptrdiff_t first = 0; first < last; first += 4) {
+            KOIL_LANES
+            for (int lane = 0; lane < 4; lane++) {
+                const ptrdiff_t j = first + lane;
+                const double a = matrix[j], b = matrix[width + j];
+                const double c = matrix[2 * width + j], d = matrix[3 * width + j];
+                sums[0][lane] += a * vector[j];
+                sums[1][lane] += b * vector[j];
+                sums[2][lane] += c * vector[j];
+                sums[3][lane] += d * vector[j];
+                out[j] += (a * own[0] + b * own[1]) + (c * own[2] + d * own[3]);
             }
-        out[i] = ((a[0] + a[4]) + (a[2] + a[6])) + ((a[1] + a[5]) + (a[3] + a[7]));
-        out[i + 1] = ((b[0] + b[4]) + (b[2] + b[6])) + ((b[1] + b[5]) + (b[3] + b[7]));
-        matrix += 2 * width;
+        }
+        for (int row = 0; row < 4; row++)
+            out[i + row] = (sums[row][0] + sums[row][2]) + (sums[row][1] + sums[row][3]);
+        matrix += 4 * width;
     }
 }
 

@@ -179,7 +179,9 @@ cdef class BayesianLearner(Learner):
         """The rows double between rebases, until those cost little beside the rows."""
         cdef int64_t rows_a_vector = 20 if self.half_life < INFINITY else 250
         cdef int64_t longest = rows_a_vector * max(self.buffers.capacity, 200)
-        return min(max(self.last_rebase, 2), longest)
+        if self.last_rebase < N_SAMPLES:
+            return max(3 * self.last_rebase, 4)
+        return min(self.last_rebase, longest)
 
     cdef inline int64_t sampling_period(self) noexcept nogil:
         return max(self.rebase_period() // N_SAMPLES, 1)

@@ -31,7 +31,9 @@ cdef class Scaler:
         if not self.enabled:
             return
         self.n_lines = len(statistics.features) + 1
-        self.columns = np.concatenate([np.zeros(1, COLUMN), statistics.columns])
+        columns = np.zeros(self.n_lines, COLUMN)
+        columns[1:] = statistics.columns
+        self.columns = columns
         self.line_of = zeros((n_features,), np.int32)
         np.asarray(self.line_of)[statistics.features] = np.arange(1, self.n_lines)
         self.at_zero = zeros((self.n_lines,))
