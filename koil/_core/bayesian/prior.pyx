@@ -47,7 +47,7 @@ def prior_slopes(Buffers buffers):
     cdef double[:, ::1] distances = np.empty((n, n))
     for i in range(n):
         vector = buffers.vectors.get(i)
-        buffers.vectors.squared_distances(n, &vector, &distances[i, 0])
+        buffers.vectors.squared_distances(0, n, &vector, &distances[i, 0])
     return AMPLITUDE * buffers.kernel._slopes(np.asarray(distances))
 
 
