@@ -7,22 +7,24 @@ import numpy as np
 from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import SGDClassifier
 
-import koil
 from benchmarks.data import CLASSES, Labels, Rows
+from koil import BayesianKOILClassifier, KOILClassifier, MKLClassifier
 from koil.policies import Policy
 
-_CLASS_NAMES = {
-    "koil": "KOILClassifier",
-    "mkl": "MKLClassifier",
-    "bayes": "BayesianKOILClassifier",
+LEARNERS = {
+    "bayes": BayesianKOILClassifier,
+    "koil": KOILClassifier,
+    "mkl": MKLClassifier,
 }
-# asv also runs the benchmarks on commits from before a learner was added.
-LEARNERS = {key: name for key, name in _CLASS_NAMES.items() if hasattr(koil, name)}
 
 
 def make_learner(key: str, **params: Any) -> Any:
     """A seeded learner, at its defaults but for `params`."""
-    return getattr(koil, LEARNERS[key])(random_state=0, **params)
+    return LEARNERS[key](random_state=0, **params)
+
+
+def learner_title(key: str) -> str:
+    return f"`{LEARNERS[key].__name__}`"
 
 
 def pickled_size(model: object) -> int:

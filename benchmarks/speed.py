@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from benchmarks import report
 from benchmarks.data import STREAMS
-from benchmarks.models import LEARNERS
+from benchmarks.models import LEARNERS, learner_title
 from benchmarks.races import RACES, Race
 
 HEADER = ("task", "learner", "data", "µs a row", "against", "its µs", "ratio", "aim")
@@ -45,7 +45,7 @@ def main() -> None:
         ours, rival, cost = race.run(learner, data, args.rounds, args.rows)
         aim = race.aims[learner]
         verdict = f"{max(aim, 1 / aim):g}: {'met' if cost <= aim else 'missed'}"
-        what = [race.task, f"`{LEARNERS[learner]}`", data]
+        what = [race.task, learner_title(learner), data]
         times = [f"{ours:.2f}", race.rival, f"{rival:.2f}"]
         rows.append([*what, *times, describe(cost), verdict])
         print(" | ".join(rows[-1]).replace("`", ""), flush=True)

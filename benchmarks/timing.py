@@ -2,6 +2,7 @@
 
 import gc
 import time
+import tracemalloc
 from collections.abc import Callable
 
 import numpy as np
@@ -32,3 +33,13 @@ def in_turns(
 def median_ratio(times: NDArray[np.float64], others: NDArray[np.float64]) -> float:
     """The median of the ratios round by round, in which slow spells cancel."""
     return float(np.median(times / others))
+
+
+def peak_allocation(job: Job) -> int:
+    """The most bytes that the job holds at once, NumPy's and koil's arrays included."""
+    tracemalloc.start()
+    try:
+        job()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
