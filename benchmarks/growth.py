@@ -1,0 +1,133 @@
+"""Measure how cost grows with rows, features and budget, and on wide sparse rows."""
+
+import argparse
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from benchmarks import report
+from benchmarks.data import CLASSES, Labels, generated
+from benchmarks.models import LEARNERS, learner_title, make_learner, pickled_size
+from benchmarks.timing import Job, in_turns, median_ratio, peak_allocation
+
+ROUNDS = 3
+N_ROWS, N_FEATURES, BUDGET = 50_000, 20, 100
+# The Bayesian learner rescales once in this many rows, so once in each batch.
+BATCH = 4096
+NON_ZEROS = 30
+SPARSE_WIDTHS = (1_000, 1_000_000)
+
+
+def steady_learning(learner: str, n_features: int, budget: int) -> Job:
+    """A job that teaches the next batch to a model whose buffers are already full."""
+    X, y, *_ = generated(ROUNDS * BATCH, n_features)
+    # Random labels make every row hard, and hard rows are the ones that are stored.
+    noise = np.random.default_rng(0).choice(CLASSES, 3 * budget)
+    model = make_learner(learner, budget=budget).fit(X[-len(noise) :], noise)
+    batches = zip(np.split(X, ROUNDS), np.split(y, ROUNDS), strict=True)
+    return lambda: model.partial_fit(*next(batches))
+
+
+def time_factors(learner: str) -> list[str]:
+    X, y, *_ = generated(10 * N_ROWS, N_FEATURES)
+    fit = make_learner(learner).fit
+    short, long = in_turns(
+        partial(fit, X[:N_ROWS], y[:N_ROWS]), partial(fit, X, y), rounds=ROUNDS
+    )
+    usual, wide, large = in_turns(
+        steady_learning(learner, N_FEATURES, BUDGET),
+        steady_learning(learner, 10 * N_FEATURES, BUDGET),
+        steady_learning(learner, N_FEATURES, 10 * BUDGET),
+        rounds=ROUNDS,
+    )
+    pairs = [(long, short), (wide, usual), (large, usual)]
+    return [f"{median_ratio(*pair):.1f}" for pair in pairs]
+
+
+def sparse_rows(width: int) -> tuple[csr_array, Labels]:
+    """As with words in texts, a few columns are common and the others rare."""
+    n_rows, n_common = 5 * BATCH, 10
+    common, y, *_ = generated(n_rows, n_common)
+    rng = np.random.default_rng(0)
+    # One column from each of equal stretches, so that they are distinct and sorted.
+    edges = np.linspace(n_common, width, NON_ZEROS - n_common + 1, dtype=int)
+    rare = rng.integers(edges[:-1], edges[1:], (n_rows, NON_ZEROS - n_common))
+    columns = np.hstack([np.tile(np.arange(n_common), (n_rows, 1)), rare])
+    values = np.hstack([common, np.full(rare.shape, 0.2)])
+    starts = np.arange(n_rows + 1) * NON_ZEROS
+    return csr_array((values.ravel(), columns.ravel(), starts), (n_rows, width)), y
+
+
+def sparse_costs(learner: str) -> list[str]:
+    sets = list(map(sparse_rows, SPARSE_WIDTHS))
+    jobs = [partial(make_learner(learner).fit, X, y) for X, y in sets]
+    seconds = np.median(in_turns(*jobs, rounds=ROUNDS), axis=1)
+    times = [f"{1e6 * each / len(sets[0][1]):.1f}" for each in seconds]
+    return times + [megabytes(peak_allocation(job)) for job in jobs]
+
+
+def memory_against_rows(learner: str) -> list[str]:
+    X, y, *_ = generated(1_000_000, N_FEATURES)
+
+    def learn(model: Any, n_rows: int) -> None:
+        for start in range(0, n_rows, 1000):
+            model.partial_fit(X[start : start + 1000], y[start : start + 1000], CLASSES)
+
+    peaks, sizes = [], []
+    for n_rows in (10_000, len(y)):
+        model = make_learner(learner)
+        peaks.append(peak_allocation(partial(learn, model, n_rows)))
+        sizes.append(pickled_size(model))
+    return list(map(megabytes, peaks + sizes))
+
+
+def megabytes(n_bytes: int) -> str:
+    return f"{n_bytes / 1e6:.2f}"
+
+
+def tables(learners: list[str]) -> Iterator[tuple[str, str]]:
+    sections = {
+        "growth": (
+            time_factors,
+            [f"10 times the {what}" for what in ("rows", "features", "budget")],
+        ),
+        "sparse": (
+            sparse_costs,
+            [
+                f"{what}, {width:,} columns"
+                for what in ("µs a row", "peak MB")
+                for width in SPARSE_WIDTHS
+            ],
+        ),
+        "memory": (
+            memory_against_rows,
+            [
+                f"{what}, {n_rows} rows"
+                for what in ("peak MB", "pickled MB")
+                for n_rows in ("10,000", "1,000,000")
+            ],
+        ),
+    }
+    for name, (measure, header) in sections.items():
+        rows = [[learner_title(key), *measure(key)] for key in learners]
+        yield name, report.table(["", *header], rows)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    scope = parser.add_mutually_exclusive_group()
+    scope.add_argument("--only", nargs="+", choices=LEARNERS, default=list(LEARNERS))
+    scope.add_argument("--write", action="store_true", help="update the docs")
+    args = parser.parse_args()
+    for name, table in tables(args.only):
+        print(table, end="\n\n", flush=True)
+        if args.write:
+            footer = f"\n\n{report.machine()}" * (name == "growth")
+            report.write_section("performance.md", name, table + footer)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""koil beside the learners that users would pick instead."""
