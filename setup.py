@@ -18,6 +18,10 @@ FLAGS = (
     else ["-O2", "-g0", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno"]
 )
 VECTORISE = [] if sys.platform == "win32" else ["-O3"]
+# Set by .ci/sanitize, which builds in a copy of the tree.
+CHECKED = "KOIL_CHECKED" in os.environ
+if CHECKED:
+    FLAGS += ["-Og", "-g1"]  # quick to compile, with line numbers in reports
 
 
 def extension(source: Path) -> Extension:
@@ -43,9 +47,9 @@ setup(
         compiler_directives={
             "language_level": 3,
             "auto_pickle": False,
-            "boundscheck": False,
+            "boundscheck": CHECKED,
             "cdivision": True,
-            "initializedcheck": False,
+            "initializedcheck": CHECKED,
             "wraparound": False,
         },
     ),
