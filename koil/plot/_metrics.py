@@ -69,10 +69,17 @@ def roc(
     matplotlib Axes
     """
     rates, recall = ranking.roc_curve()
-    ax = axes_or_new(ax)
-    ax.plot(rates, recall, label=f"{label} (AUC {ranking.auc:.3f})")
     one_negative = min(1 / ranking.n_negatives, 0.1)
     chance = np.geomspace(one_negative, 1, 100)
+    if log_scale:
+        # A tie is a straight stretch of the curve, which this scale must bend.
+        between = np.setdiff1d(chance, rates)
+        places = np.searchsorted(rates, between)
+        recall = np.insert(recall, places, np.interp(between, rates, recall))
+        rates = np.insert(rates, places, between)
+
+    ax = axes_or_new(ax)
+    ax.plot(rates, recall, label=f"{label} (AUC {ranking.auc:.3f})")
     ax.plot(chance, chance, **_CHANCE_STYLE)
     if log_scale:
         ax.set(xscale="log", xlim=(one_negative, 1))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from koil import plot
-from koil.evaluation import Evaluator
+from koil.evaluation import Evaluator, rank
 
 pyplot = pytest.importorskip("matplotlib.pyplot")
 
@@ -37,3 +37,10 @@ def test_area_under_the_precision_steps_is_the_average_precision(evaluator):
     ranking = evaluator.overall()
     recall, precision = plot.precision_recall(ranking).lines[0].get_data()
     assert np.diff(recall) @ precision[1:] == pytest.approx(ranking.average_precision)
+
+
+def test_a_tie_is_bent_on_the_log_scale(evaluator):
+    all_tied = rank(np.arange(100) < 10, np.zeros(100))
+    rates, recall = plot.roc(all_tied, log_scale=True).lines[0].get_data()
+    assert len(rates) > 50
+    np.testing.assert_allclose(recall, rates)

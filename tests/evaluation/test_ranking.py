@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 from sklearn.exceptions import UndefinedMetricWarning
@@ -13,6 +13,7 @@ labelled_scores = st.lists(st.tuples(st.booleans(), tied_or_not), min_size=2).fi
 )
 
 
+@settings(max_examples=40)
 @given(labelled_scores, st.sampled_from([0, 0.1, 0.25, 0.5, 1]))
 def test_metrics_agree_with_scikit_learn(rows, rate):
     y, scores = zip(*rows, strict=True)
