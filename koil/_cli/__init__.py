@@ -7,9 +7,13 @@ import warnings
 from collections.abc import Sequence
 
 import koil
-from koil._cli import demo
+from koil._cli import demo, evaluate, inspect, score, train
 
 COMMANDS = [
+    train,
+    score,
+    evaluate,
+    inspect,
     demo,
 ]
 

@@ -20,16 +20,25 @@ class Progress:
         What is being counted.
     total : int, optional
         The final count, if known. It gives a percentage and the time left.
+    hidden : bool, default=False
+        Show nothing, even on a terminal.
     """
 
     def __init__(
-        self, title: str, *, unit: str = "rows", total: int | None = None
+        self,
+        title: str,
+        *,
+        unit: str = "rows",
+        total: int | None = None,
+        hidden: bool = False,
     ) -> None:
         self.title = title
         self.unit = unit
         self.total = total
         self.count = 0
-        self._on_terminal = sys.stderr is not None and sys.stderr.isatty()
+        self._on_terminal = (
+            not hidden and sys.stderr is not None and sys.stderr.isatty()
+        )
         self._started = time.monotonic()
         self._next_draw = self._started
 

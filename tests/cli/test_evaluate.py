@@ -1,0 +1,139 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+import koil
+from koil._cli.options import LEARNERS
+from tests.cli.conftest import payments
+
+EVALUATE = "evaluate payments.csv --label fraud"
+
+
+def test_results_are_those_of_test_then_train(run):
+    from koil.io import load
+
+    X, y, _ = load("payments.csv", label="fraud")
+    scores = koil.BayesianKOILClassifier(random_state=0).test_then_train(X, y)
+    outcome = run(f"{EVALUATE} --json --window 500")
+    results = outcome.json
+    assert results["auc"] == pytest.approx(roc_auc_score(y, scores))
+    assert results["average_precision"] == pytest.approx(
+        average_precision_score(y, scores)
+    )
+    assert results["recent"]["auc"] == pytest.approx(
+        roc_auc_score(y[-500:], scores[-500:])
+    )
+    assert (results["rows"], results["positives"]) == (3000, y.sum())
+    assert results["control_auc"] == pytest.approx(0.5, abs=0.06)
+    assert outcome.err == ""
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_every_learner_takes_raw_units_and_gaps(run, learner):
+    assert run(f"{EVALUATE} --json --learner {learner}").json["auc"] > 0.8
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_the_format_and_its_batches_change_nothing(run, learner):
+    pd.read_csv("payments.csv").to_parquet("payments.parquet", row_group_size=700)
+    csv, parquet = (
+        run(f"evaluate {file} --label fraud --json --learner {learner} --alert-rate 2%")
+        for file in ("payments.csv", "payments.parquet")
+    )
+    assert csv.json | {"file": ""} == parquet.json | {"file": ""}
+
+
+def test_a_label_that_is_not_conventional_is_asked_for_and_stated(run):
+    table = payments(3000).replace({"yes": "fraud", "no": "ok"})
+    table.to_csv("words.csv", index=False)
+    assert "--positive" in run("evaluate words.csv --label fraud", expect=1).err
+    words = run("evaluate words.csv --label fraud --positive fraud").out
+    assert "fraud = fraud" in words
+    assert f"{run(f'{EVALUATE} --json').json['auc']:.4f}" in words
+
+
+def test_late_labels_cost_something(run):
+    late = run(f"{EVALUATE} --json --delay 1000").json["auc"]
+    assert 0.5 < late < run(f"{EVALUATE} --json").json["auc"]
+
+
+def test_a_saved_model_has_a_head_start_and_is_left_alone(run):
+    payments(3000, seed=1).to_csv("earlier.csv", index=False)
+    run("train earlier.csv --label fraud -o model")
+    before = Path("model").read_bytes()
+    warm = run("evaluate payments.csv --model model --json").json["auc"]
+    assert warm > run(f"{EVALUATE} --json").json["auc"]
+    assert Path("model").read_bytes() == before
+
+
+def test_one_class_is_undefined(run):
+    payments(500).query("fraud == 'no'").to_csv("clean.csv", index=False)
+    assert "undefined" in run("evaluate clean.csv --label fraud", expect=3).out
+    assert run("evaluate clean.csv --label fraud --json", expect=3).json["auc"] is None
+
+
+def test_a_file_sorted_by_class_draws_a_warning_that_shuffle_answers(run):
+    payments(3000).sort_values("fraud").to_csv("sorted.csv", index=False)
+    assert "sorted by class" in run("evaluate sorted.csv --label fraud").err
+    shuffled = run("evaluate sorted.csv --label fraud --shuffle --json")
+    assert shuffled.err == ""
+    assert shuffled.json["auc"] > 0.9 > 0.6 > shuffled.json["control_auc"]
+
+
+def test_plot_is_written(run):
+    pytest.importorskip("matplotlib")
+    run(f"{EVALUATE} --plot curves.svg")
+    assert "False-positive rate" in Path("curves.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("evaluate absent.csv --label fraud", "absent.csv"),
+        ("evaluate payments.csv", "--label"),
+        ("evaluate payments.csv --label frod", "'fraud'"),
+        (f"{EVALUATE} --policy newest", "'least-loss'"),
+        (f"{EVALUATE} --kernel sigmoid", "'gaussian'"),
+        (f"{EVALUATE} --set colour=1", "half_life"),
+        (f"{EVALUATE} --learner koil --set C=-1", "'C'"),
+        (f"{EVALUATE} --learner koil --no-scaling", "age is missing"),
+        (f"{EVALUATE} --model payments.csv", "Cannot load"),
+        (f"{EVALUATE} --plot curves.txt", ".png"),
+    ],
+)
+def test_an_error_is_one_line_that_names_the_cause(run, command, message):
+    outcome = run(command, expect=1)
+    assert outcome.out == ""
+    assert message in outcome.err
+    assert outcome.err.startswith("koil: error: ")
+    assert outcome.err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--budget 0",
+        "--alert-rate 5",
+        "--alert-rate nan",
+        "--alert-rate 1% --false-positive-rate 1%",
+        "--set C",
+        "--delay -1",
+    ],
+)
+def test_a_wrong_command_line_exits_with_2(run, options):
+    assert options.split()[0] in run(f"{EVALUATE} {options}", expect=2).err
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "floor"),
+    [
+        ("bank.csv", "--label y", 0.85),
+        ("HTRU_2.csv", "--label class", 0.96),
+        ("w8a_half.libsvm", "--shuffle", 0.9),
+    ],
+)
+def test_real_files(run, data_folder, file, options, floor):
+    Path(file).symlink_to(data_folder / "files" / file)
+    assert run(f"evaluate {file} {options} --json").json["auc"] > floor

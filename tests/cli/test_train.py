@@ -1,0 +1,204 @@
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import koil
+from koil._cli.options import LEARNERS
+from tests.cli.conftest import payments, wait_until
+
+TRAIN = "train payments.csv --label fraud"
+
+
+def rows_in(model):
+    return koil.load(model).n_samples_seen_ if Path(model).exists() else 0
+
+
+def assert_same_scores(run, model, other):
+    np.testing.assert_array_equal(
+        run(f"score {model} payments.csv").scores,
+        run(f"score {other} payments.csv").scores,
+    )
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """Make the next run take batches of 1,000 rows, with Ctrl-C inside the second."""
+    from koil._cli.learning import LearningPass
+
+    learn = LearningPass.learn
+
+    def learn_and_be_interrupted(self, batch):
+        if self.n_rows == 1000:
+            monkeypatch.setattr(LearningPass, "learn", learn)
+            signal.raise_signal(signal.SIGINT)
+        learn(self, batch)
+
+    def interrupt():
+        monkeypatch.setattr("koil._cli.batches._SHUFFLED_BATCH_ROWS", 1000)
+        monkeypatch.setattr(LearningPass, "learn", learn_and_be_interrupted)
+
+    return interrupt
+
+
+def test_train_reports_what_evaluate_does(run):
+    trained = run(f"{TRAIN} -o model --json").json
+    evaluated = run("evaluate payments.csv --label fraud --json").json
+    assert trained == evaluated | {"model": "model"}
+    assert isinstance(koil.load("model"), koil.BayesianKOILClassifier)
+
+
+def test_flags_choose_the_learner(run):
+    run(
+        f"{TRAIN} -o model --learner koil --policy rs++ --kernel laplacian --budget 20 "
+        "--set C=4 --set kernel__gamma=0.5 --set loss=squared_hinge"
+    )
+    model = koil.load("model")
+    assert isinstance(model, koil.KOILClassifier)
+    assert (model.policy, model.C, model.loss) == ("rs++", 4, "squared_hinge")
+    assert repr(model.kernel) == "Laplacian(gamma=0.5)"
+    assert model.n_support_.tolist() == [20, 20]
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_resuming_on_the_rest_gives_the_model_of_one_run(run, learner):
+    table = payments(3000)
+    table[:2345].to_csv("first.csv", index=False)
+    table[2345:][table.columns[::-1]].to_csv("rest.csv", index=False, sep=";")
+    run(f"{TRAIN} -o whole --learner {learner}")
+    run(f"train first.csv --label fraud -o parts --learner {learner}")
+    run("train rest.csv -o parts --resume")
+    assert_same_scores(run, "whole", "parts")
+
+
+@pytest.mark.parametrize(
+    "options", ["", "--learner koil --kernel gaussian --budget 30"]
+)
+def test_ctrl_c_saves_and_the_same_command_resumes(run, interrupt, options):
+    command = f"{TRAIN} --shuffle --false-positive-rate 5% {options}"
+    run(f"{command} -o whole")
+    interrupt()
+    assert "--resume" in run(f"{command} -o parts", expect=130).err
+    assert rows_in("parts") == 2000
+    assert "checkpoint, 2,000 rows" in run("inspect parts").out
+    assert run(f"{command} -o parts --resume --json").json["rows"] == 1000
+    assert_same_scores(run, "whole", "parts")
+
+
+def test_an_unfinished_run_does_not_replace_a_finished_model(run, interrupt):
+    run(f"{TRAIN} -o model")
+    finished = Path("model").read_bytes()
+    interrupt()
+    run(f"{TRAIN} -o model --shuffle --budget 10", expect=130)
+    assert Path("model").read_bytes() == finished
+
+    run(f"{TRAIN} -o model --shuffle --resume")
+    assert (rows_in("model"), koil.load("model").budget) == (3000, 10)
+    assert not Path("model.partial").exists()
+
+
+def test_resume_learns_all_of_another_file(run, interrupt):
+    payments(500, seed=1).to_csv("more.csv", index=False)
+    interrupt()
+    run(f"{TRAIN} -o model --shuffle", expect=130)
+    assert "--skip 2000" in run("train more.csv -o model --resume").err
+    assert rows_in("model") == 2500
+    run("train more.csv -o model --resume --skip 400")
+    assert rows_in("model") == 2600
+
+
+@pytest.mark.parametrize(
+    ("number", "code"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)]
+)
+def test_rows_from_a_silent_pipe_survive_a_signal(run, start, number, code):
+    process = start("train - --label fraud -o model --checkpoint-every 0.05")
+    process.stdin.write(Path("payments.csv").read_text())
+    process.stdin.flush()
+    wait_until(lambda: rows_in("model") == 3000)
+    process.send_signal(getattr(signal, number))
+    assert process.wait(60) == code
+    assert "Traceback" not in process.stderr.read()
+    run(f"{TRAIN} -o whole")
+    assert_same_scores(run, "whole", "model")
+
+
+def test_a_broken_file_leaves_the_model_as_it_was(run):
+    run(f"{TRAIN} -o model")
+    before = Path("model").read_bytes()
+    Path("broken.csv").write_text(Path("payments.csv").read_text() + "1,web,3,maybe\n")
+    for options in ("--resume", "--label fraud"):
+        outcome = run(f"train broken.csv -o model {options}", expect=1)
+        assert "line 3002" in outcome.err
+        assert Path("model").read_bytes() == before
+
+
+def test_a_checkpoint_that_cannot_be_saved_stops_the_training():
+    from koil._cli.checkpoints import Checkpoints
+
+    def save():
+        raise OSError("No space left on device")
+
+    def step():
+        with checkpoints.step():
+            return False
+
+    with (
+        pytest.raises(OSError, match="No space"),
+        Checkpoints(save, 0.01) as checkpoints,
+    ):
+        wait_until(step)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("-o absent --resume", "no absent to resume"),
+        ("-o model --resume --learner koil", "BayesianKOILClassifier"),
+        ("-o model --resume --budget 7", "cannot change"),
+        ("-o model --resume --ignore age", "--ignore"),
+        ("-o payments.csv", "overwrite the data"),
+        ("-o absent/model", "folder"),
+        ("-o .", "name a file"),
+        ("-o other --skip 3000", "no labelled rows"),
+    ],
+)
+def test_refusals(run, options, message):
+    run(f"{TRAIN} -o model")
+    assert message in run(f"{TRAIN} {options}", expect=1).err
+    assert rows_in("model") == 3000
+
+
+def test_one_class_and_too_few_rows_for_alerts_are_said(run):
+    payments(50).query("fraud == 'no'").to_csv("clean.csv", index=False)
+    err = run("train clean.csv --label fraud -o model --alert-rate 1%").err
+    assert "one class" in err
+    assert "too few rows" in err
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_inspect_describes_the_model(run, learner):
+    trained = run(f"{TRAIN} -o model --learner {learner} --alert-rate 2% --json").json
+    text, facts = run("inspect model").out, run("inspect model --json").json
+    for part in (LEARNERS[learner], "fraud = yes", "channel: text", "2% of rows"):
+        assert part in text
+    assert f"{trained['auc']:.4f}" in text
+    assert (facts["rows"], facts["last_run"]["auc"]) == (3000, trained["auc"])
+
+
+def test_names_from_a_file_cannot_steer_the_terminal(run):
+    table = payments(300).rename(columns={"fraud": "fraud\x1b[2J"})
+    table.to_parquet("odd.parquet")
+    assert "\x1b" not in run("train odd.parquet --label 4 -o model").out
+    assert "\x1b" not in run("inspect model").out
+
+
+@pytest.mark.parametrize(
+    "damage", [{"version": 2}, {"schema": None}, {"scaler": {"columns": [99]}}]
+)
+def test_damaged_settings_are_refused(run, damage):
+    run(f"{TRAIN} -o model")
+    model = koil.load("model")
+    settings = model.metadata_["command_line"] | damage
+    model.save("model", metadata={"command_line": settings})
+    assert "cannot read the settings" in run("inspect model", expect=1).err
