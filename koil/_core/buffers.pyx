@@ -185,6 +185,8 @@ cdef class Buffers:
             raise ValueError("The saved vectors did not arrive within the rows seen.")
         if not np.isfinite(vectors.data if issparse(vectors) else vectors).all():
             raise ValueError("The saved 'vectors' is not finite.")
+        if type(state["kernel"]) is not type(self.kernel):
+            raise ValueError("The saved 'kernel' is not the one in the parameters.")
 
         self.compiled_kernel = as_compiled(state["kernel"], self.vectors)
         self.kernel = state["kernel"]

@@ -139,7 +139,7 @@ def _as_json(metadata: object) -> dict[str, Any]:
 
 def _describe(model: Any, learner: Any) -> dict[str, Any]:
     name = type(model).__name__
-    if _LEARNERS.get(name) is not type(model):
+    if type(model) not in _LEARNERS.values():
         raise TypeError(
             f"Cannot save {name}: koil.load imports nothing, so it could not restore "
             "a subclass. Use pickle."

@@ -6,6 +6,7 @@ import secrets
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 
 
 def write_atomically(path: str, chunks: Iterable[bytes]) -> None:
@@ -14,8 +15,9 @@ def write_atomically(path: str, chunks: Iterable[bytes]) -> None:
         old = os.stat(path)
     except FileNotFoundError:
         old = None
-    if old is not None and not stat.S_ISREG(old.st_mode):
-        with open(path, "wb") as device:  # a pipe or a device must not be replaced
+    if not os.path.basename(path) or (old and not stat.S_ISREG(old.st_mode)):
+        # A pipe or a device must not be replaced, and for a folder this raises.
+        with open(path, "wb") as device:
             device.writelines(chunks)
         return
     if old is not None and not os.access(path, os.W_OK):
@@ -35,7 +37,7 @@ def _replace(target: str, chunks: Iterable[bytes], old: os.stat_result | None) -
     # Unlike with tempfile, a new file gets the mode that the umask asks for.
     mode = 0o666 if old is None else 0o600
     try:
-        with open(temporary, "xb", opener=lambda *at: os.open(*at, mode)) as file:
+        with open(temporary, "xb", opener=partial(os.open, mode=mode)) as file:
             file.writelines(chunks)
             file.flush()
             if old is not None:

@@ -37,6 +37,8 @@ def unpack(file: BinaryIO) -> tuple[Any, memoryview]:
             f"The file is of format {version}, newer than this release of koil, which "
             f"reads up to format {FORMAT}. Upgrade koil."
         )
+    if version == 0:
+        raise ValueError("The file is corrupt: there is no format 0.")
 
     rest = memoryview(file.read())  # what is there, whatever size is claimed
     end = text_size + arrays_size
@@ -54,6 +56,8 @@ def unpack(file: BinaryIO) -> tuple[Any, memoryview]:
         document = json.loads(str(rest[:text_size], "utf-8"))
     except (ValueError, RecursionError) as error:
         raise ValueError(f"The file is corrupt: bad JSON ({error}).") from error
+    if not isinstance(document, dict):
+        raise ValueError("The file is corrupt: its JSON is not an object.")
     return document, rest[text_size:end]
 
 

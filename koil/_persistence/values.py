@@ -7,12 +7,14 @@ exactly, because a subclass would come back as its parent.
 import math
 import re
 from collections import Counter, OrderedDict, deque
+from inspect import isroutine
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, csr_matrix
 
+from koil._parameters import ParameterError
 from koil._plugins import Registry
 from koil.kernels._base import registry as kernels
 from koil.policies._base import registry as policies
@@ -151,8 +153,8 @@ class Decoder:
             case {"$": "Generator" | "RandomState" as tag, "state": dict(state)}:
                 return _make_generator(tag, state)
             case {"$": "kernel" | "policy" as kind, "name": str(name)}:
-                parts = fields["parameters"], fields["state"]
-                return _make_plugin(_REGISTRIES[kind], name, *parts)
+                parameters, state = fields["parameters"], fields["state"]
+                return _make_plugin(_REGISTRIES[kind], name, parameters, state)
         raise ValueError(f"A value of type {fields[TAG]!r} is malformed or unknown.")
 
     def _read_array(self, code: str, shape: list[int], offset: int) -> NDArray[Any]:
@@ -222,7 +224,7 @@ def _describe_plugin(plugin: Any, registry: Registry[Any]) -> dict[str, Any]:
     if name is None:
         raise TypeError(
             f"Cannot save the {registry.kind} {type(plugin).__name__}: it has no "
-            f'registered name. Decorate the class with @register_{registry.kind}("...").'
+            f"registered name. Give the class one with @register_{registry.kind}."
         )
     parameters = plugin.get_params(deep=False) if hasattr(plugin, "get_params") else {}
     return {"name": name, "parameters": parameters, "state": plugin.__getstate__()}
@@ -231,13 +233,18 @@ def _describe_plugin(plugin: Any, registry: Registry[Any]) -> dict[str, Any]:
 def _make_plugin(
     registry: Registry[Any], name: str, parameters: dict[str, Any], state: Any
 ) -> Any:
-    if name not in registry.names():
+    try:
+        cls = registry.find(name)
+    except ParameterError:
         raise ValueError(
             f"The model uses the {registry.kind} {name!r}, which is not registered. "
             "Install or import the code that registers it first."
-        )
+        ) from None
     # __init__ supplies whatever the class has gained since the file was written.
-    plugin = registry.find(name)(**parameters)
+    plugin = cls(**parameters)
+    for key in state if isinstance(state, dict) else ():
+        if isroutine(getattr(cls, str(key), None)):
+            raise ValueError(f"The state of {name!r} would hide its method {key!r}.")
     if state is not None:
         plugin.__setstate__(state)
     return plugin

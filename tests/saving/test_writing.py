@@ -1,0 +1,102 @@
+"""A save replaces the file whole or not at all."""
+
+import errno
+import os
+import stat
+
+import pytest
+
+import koil
+
+posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
+
+
+@pytest.mark.parametrize("step", ["fsync", "replace"])
+@pytest.mark.parametrize("fault", [OSError(errno.ENOSPC, "Full"), KeyboardInterrupt()])
+def test_a_failure_leaves_the_old_file_and_no_other(
+    step, fault, model, path, monkeypatch
+):
+    def fail(*arguments):
+        raise fault
+
+    path.write_bytes(b"old")
+    monkeypatch.setattr(os, step, fail)
+    with pytest.raises(type(fault)):
+        model.save(path, metadata={"a": 1})
+    assert path.read_bytes() == b"old"
+    assert list(path.parent.iterdir()) == [path]
+    assert not hasattr(model, "metadata_")
+
+
+@posix
+def test_the_file_and_then_its_folder_reach_the_disk(model, path, monkeypatch):
+    synced = []
+
+    def record(descriptor):
+        synced.append((stat.S_ISDIR(os.fstat(descriptor).st_mode), path.exists()))
+
+    monkeypatch.setattr(os, "fsync", record)
+    model.save(path)
+    assert synced == [(False, False), (True, True)]
+
+
+@posix
+def test_a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode(model, path):
+    previous = os.umask(0o027)
+    try:
+        model.save(path)
+        assert stat.S_IMODE(path.stat().st_mode) == 0o640
+        path.chmod(0o664)
+        model.save(path)
+        assert stat.S_IMODE(path.stat().st_mode) == 0o664
+    finally:
+        os.umask(previous)
+
+
+def test_a_read_only_file_is_not_replaced(model, path):
+    path.write_bytes(b"old")
+    path.chmod(0o444)
+    if os.access(path, os.W_OK):
+        pytest.skip("this user may write to any file")
+    with pytest.raises(PermissionError):
+        model.save(path)
+    assert path.read_bytes() == b"old"
+
+
+@posix
+def test_a_link_stays_and_its_target_is_written(model, path):
+    link = path.with_name("latest")
+    link.symlink_to(path.name)
+    for n in range(2):  # dangling, and then not
+        model.save(link, metadata={"n": n})
+        assert link.is_symlink()
+        assert koil.load(path).metadata_ == {"n": n}
+
+
+@posix
+def test_a_pipe_is_written_to_and_not_replaced(model, path):
+    pipe = path.with_name("pipe")
+    os.mkfifo(pipe)
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        model.save(pipe)
+        path.write_bytes(reader.read())
+    assert pipe.is_fifo()
+    assert koil.load(path).n_samples_seen_ == 60
+
+
+def test_names_at_the_limit_and_relative_ones(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("m" * 255, "modèle 1"):
+        model.save(name)
+        assert koil.load(name).n_samples_seen_ == 60
+
+
+def test_errors_name_the_path_that_was_given(model, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"nowhere.*model\.koil"):
+        model.save(tmp_path / "nowhere" / "model.koil")
+    with pytest.raises(FileNotFoundError, match="absent"):
+        koil.load(tmp_path / "absent")
+    for folder in (tmp_path, f"{tmp_path}/new/", ""):
+        with pytest.raises(OSError):
+            model.save(folder)
+    assert not list(tmp_path.iterdir())
