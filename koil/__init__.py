@@ -4,6 +4,7 @@ from pathlib import Path as _Path
 
 from koil import datasets, kernels, policies
 from koil._estimators.bayesian import BayesianKOILClassifier
+from koil._estimators.merging import merge
 from koil._estimators.mkl import MKLClassifier
 from koil._estimators.pairwise import KOILClassifier
 from koil._estimators.saving import load
@@ -18,6 +19,7 @@ __all__ = [
     "get_include",
     "kernels",
     "load",
+    "merge",
     "policies",
 ]
 

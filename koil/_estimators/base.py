@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from typing import Any, ClassVar, Self
@@ -54,6 +54,13 @@ class StreamClassifier(SavingMixin, ClassifierMixin, BaseEstimator, metaclass=AB
 
         `shared` holds `n_features`, `sparse`, `rng`, `policy` and `budgets`.
         """
+
+    def _merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """One learner's state from those of several, within this model's budgets.
+
+        The states are private copies, and each has learned at least one row.
+        """
+        raise NotImplementedError(f"{type(self).__name__} cannot be merged.")
 
     def fit(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -292,7 +299,7 @@ class StreamClassifier(SavingMixin, ClassifierMixin, BaseEstimator, metaclass=AB
         )
         validate_data(self, X, reset=True, skip_check_array=True)
         self._install(learner, settings, classes)
-        vars(self).pop("metadata_", None)  # it spoke of the old model
+        self.__dict__.pop("metadata_", None)  # it spoke of the old model
         return rng
 
     def _current_settings(self) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def check_labels(y: ArrayLike | None, n_rows: int) -> NDArray[Any]:
 
 def find_classes(labels: NDArray[Any], name: str) -> NDArray[Any]:
     """The two values in `labels`, sorted."""
-    _check_present(labels, name)
+    check_present(labels, name)
     # Spare a long column of two values the sorting.
     if len(labels) > 2:
         pair = labels[[0, (labels != labels[0]).argmax()]]
@@ -44,7 +44,7 @@ def find_classes(labels: NDArray[Any], name: str) -> NDArray[Any]:
     return classes
 
 
-def _check_present(labels: NDArray[Any], name: str) -> None:
+def check_present(labels: NDArray[Any], name: str) -> None:
     if labels.dtype.kind == "f":
         missing = ~np.isfinite(labels)
     elif labels.dtype.kind == "O":
@@ -71,7 +71,7 @@ def to_sides(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.uint8]:
         positive = labels == classes[1]
         known = positive | (labels == classes[0])
     except TypeError:
-        _check_present(labels, "y")
+        check_present(labels, "y")
         raise
     if not known.all():
         row = int(known.argmin())

@@ -11,9 +11,10 @@ from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from koil._core.ensemble import EnsembleLearner
+from koil._estimators.averaging import average_ensembles
 from koil._estimators.base import StreamClassifier
 from koil._estimators.features import Matrix
-from koil._estimators.settings import Budget, Seed, pairwise_settings
+from koil._estimators.settings import Budget, Seed, pairwise_settings, resolve_budgets
 from koil._parameters import ParameterError, check_choice, check_real
 from koil.kernels import Gaussian, Polynomial
 from koil.kernels._base import KernelFunction, make_kernel
@@ -170,6 +171,10 @@ class MKLClassifier(StreamClassifier):
             **pairwise_settings(settings),
             **shared,
         )
+
+    def _merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        budgets = resolve_budgets(self._settings["budget"], self.classes_)
+        return average_ensembles(states, budgets)
 
     def _review(self, final: bool = False) -> None:
         super()._review(final)

@@ -1,11 +1,12 @@
 """The published learner."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from koil._core.pairwise import PairwiseLearner
+from koil._estimators.averaging import average_pairwise
 from koil._estimators.base import StreamClassifier
-from koil._estimators.settings import Budget, Seed, pairwise_settings
+from koil._estimators.settings import Budget, Seed, pairwise_settings, resolve_budgets
 from koil._estimators.support import SupportVectorsMixin
 from koil.kernels._base import KernelFunction, make_kernel
 from koil.policies import Policy
@@ -103,3 +104,7 @@ class KOILClassifier(SupportVectorsMixin, StreamClassifier):
     ) -> PairwiseLearner:
         kernel = make_kernel(settings["kernel"])
         return PairwiseLearner(kernel=kernel, **pairwise_settings(settings), **shared)
+
+    def _merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        budgets = resolve_budgets(self._settings["budget"], self.classes_)
+        return average_pairwise(states, budgets)

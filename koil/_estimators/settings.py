@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from koil._parameters import ParameterError, check_choice, check_integer, check_real
+from koil.kernels._base import make_kernel
+from koil.policies._base import make_policy
 
 Budget = int | Mapping[Any, int | None] | None
 Seed = int | np.random.RandomState | np.random.Generator | None
@@ -58,6 +60,16 @@ def pairwise_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
         "squared": loss == "squared_hinge",
         "eta_falls": rate == "invscaling",
     }
+
+
+def with_plugins_made(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The same settings, with instances in place of the names of plug-ins."""
+    made = dict(settings, policy=make_policy(settings["policy"]))
+    if isinstance(settings.get("kernel"), str):
+        made["kernel"] = make_kernel(settings["kernel"])
+    if isinstance(settings.get("kernels"), list | tuple):
+        made["kernels"] = [make_kernel(kernel) for kernel in settings["kernels"]]
+    return made
 
 
 def same_setting(a: Any, b: Any) -> bool:

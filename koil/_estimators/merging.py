@@ -1,0 +1,195 @@
+"""`merge`: what models must share, and the order in which they are combined."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from copy import deepcopy
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from koil._estimators.base import StreamClassifier
+from koil._estimators.settings import same_setting, with_plugins_made
+
+Model = TypeVar("Model", bound=StreamClassifier)
+Item = TypeVar("Item")
+State = dict[str, Any]
+
+# These say which vectors to keep, not what they mean.
+_MAY_DIFFER = frozenset({"budget", "policy"})
+
+
+def merge(models: Iterable[Model]) -> Model:
+    """Combine models that learned from different rows into one that can learn on.
+
+    Parameters
+    ----------
+    models : iterable of fitted models
+        Of one class, with the same features, labels and kernels. They are not changed.
+        The result is best if each saw a random share of the rows.
+
+    Returns
+    -------
+    model
+        A new model, with the parameters, budget and policy of the first. The same
+        models in the same order always give the same bits.
+
+    Raises
+    ------
+    ValueError
+        If the models cannot be merged; the message says what differs.
+
+    Examples
+    --------
+    >>> import koil
+    >>> X, y = koil.datasets.make_synthetic("Syn2", random_state=0)
+    >>> halves = [koil.KOILClassifier().fit(X[i::2], y[i::2]) for i in range(2)]
+    >>> koil.merge(halves).n_samples_seen_
+    1100
+    """
+    if isinstance(models, StreamClassifier):
+        raise TypeError("merge takes a list of models, as in merge([a, b]).")
+    return merge_models(list(models), same_settings=False)
+
+
+def merge_models(models: Sequence[Model], *, same_settings: bool) -> Model:
+    """`merge`, for a caller that may know the models' settings to be the same."""
+    _check_models(models)
+    _check_alike([_data_traits(model) for model in models])
+    if not same_settings:
+        _check_alike([_shaping_settings(model) for model in models])
+    merged = deepcopy(models[0])
+    states = [_copy_state(model) for model in models]
+    taught = [state for state in states if state["n_rows"]]
+
+    def combine(*group: State) -> State:
+        n_rows = sum(state["n_rows"] for state in group)
+        shared = {"n_rows": n_rows, "rng": states[0]["rng"]}
+        return merged._merge_states(group) | shared
+
+    if any(state is not states[0] for state in taught):
+        state = reduce_in_pairs(combine, taught) if taught[1:] else combine(*taught)
+        merged._restore(merged._settings, merged._learner.sparse, state)
+        merged._changed = models[0]._changed
+    _keep_shared_metadata(merged, models)
+    return merged
+
+
+def reduce_in_pairs(
+    combine: Callable[[Item, Item], Item], items: Sequence[Item]
+) -> Item:
+    """Reduce in a balanced tree, which bounds memory and spreads the loss evenly."""
+    if len(items) == 1:
+        return items[0]
+    middle = (len(items) + 1) // 2
+    return combine(
+        reduce_in_pairs(combine, items[:middle]),
+        reduce_in_pairs(combine, items[middle:]),
+    )
+
+
+def stack_buffers(buffers: Sequence[Mapping[str, Any]]) -> State:
+    """The vectors of all the buffers, in order, as if their streams ran side by side.
+
+    The result has no Gram matrix, and may be over budget.
+    """
+    stacked = {
+        key: np.concatenate([part[key] for part in buffers])
+        for key in ("positive", "weights", "diagonal")
+    }
+    vectors = [part["vectors"] for part in buffers]
+    stack = sparse.vstack if sparse.issparse(vectors[0]) else np.vstack
+    n_seen = sum(part["n_seen"] for part in buffers)
+    progress = [part["arrivals"] / max(part["n_seen"].sum(), 1) for part in buffers]
+    return stacked | {
+        "kernel": buffers[0]["kernel"],
+        "vectors": stack(vectors),
+        "arrivals": _distinct_times(np.concatenate(progress), np.sum(n_seen)),
+        "n_seen": n_seen,
+        "gram": None,
+    }
+
+
+def _distinct_times(progress: Any, end: int) -> Any:
+    """Integers near `progress * end`, below `end`, in the same order, no two alike."""
+    order = np.argsort(progress, kind="stable")
+    ranks = np.arange(len(order))
+    wanted = np.minimum((progress[order] * end).astype(np.int64), end - 1)
+    slack = np.minimum.accumulate((wanted - ranks)[::-1])[::-1]
+    times = np.empty_like(wanted)
+    times[order] = np.maximum(slack, 0) + ranks
+    return times
+
+
+def _copy_state(model: StreamClassifier) -> State:
+    with model._learner as learner:
+        return deepcopy(learner.get_state())  # the plug-ins in it are the model's own
+
+
+def _check_models(models: Sequence[Any]) -> None:
+    if not models:
+        raise ValueError("merge needs at least one model.")
+    for i, model in enumerate(models):
+        if not isinstance(model, StreamClassifier):
+            raise TypeError(
+                f"merge takes koil's models, but models[{i}] is of type "
+                f"{type(model).__name__}."
+            )
+        if not model.__sklearn_is_fitted__():
+            raise NotFittedError(f"Cannot merge models[{i}]: it is not fitted.")
+
+
+def _check_alike(traits: Sequence[Mapping[str, Any]]) -> None:
+    first = traits[0]
+    for i, other in enumerate(traits[1:], start=1):
+        for name, value in other.items():
+            if not same_setting(first[name], value):
+                raise ValueError(
+                    f"Cannot merge models that differ in their {name}: "
+                    + _tell_apart(first[name], value, f"models[{i}]")
+                )
+
+
+def _data_traits(model: StreamClassifier) -> dict[str, Any]:
+    names = getattr(model, "feature_names_in_", None)
+    return {
+        "learner": type(model).__name__,
+        "number of features": model.n_features_in_,
+        "feature names": None if names is None else names.tolist(),
+        "classes": tuple(model.classes_.tolist()),
+        "form of rows": "sparse" if model._learner.sparse else "dense",
+    }
+
+
+def _shaping_settings(model: StreamClassifier) -> dict[str, Any]:
+    settings = with_plugins_made(model._settings)
+    names = sorted(settings.keys() - model._adjustable - _MAY_DIFFER)
+    return {name: settings[name] for name in names}
+
+
+def _tell_apart(ours: Any, theirs: Any, other: str) -> str:
+    if isinstance(ours, list) and isinstance(theirs, list):
+        for position, (a, b) in enumerate(zip(ours, theirs, strict=False)):
+            if not same_setting(a, b):
+                return f"at position {position}, " + _tell_apart(a, b, other)
+    return f"models[0] has {ours!r} and {other} has {theirs!r}."
+
+
+def _keep_shared_metadata(merged: StreamClassifier, models: Sequence[Any]) -> None:
+    entries = [getattr(model, "metadata_", {}) for model in models]
+    differing = {
+        key
+        for entry in entries
+        for key in entry
+        if not all(key in e and same_setting(e[key], entry[key]) for e in entries)
+    }
+    if differing:
+        kept = getattr(merged, "metadata_", {})
+        merged.metadata_ = {key: kept[key] for key in kept if key not in differing}
+        warnings.warn(
+            f"The models' metadata differ in {sorted(differing)}, so the merged model "
+            "goes without those entries. If they say how rows were encoded, the "
+            "models' features may not mean the same.",
+            stacklevel=4,
+        )
