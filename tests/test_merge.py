@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 import koil
 from koil import KOILClassifier, MKLClassifier
 from koil._estimators import averaging
-from koil._estimators.merging import _distinct_times
+from koil._estimators.averaging import _distinct_times
 from koil.kernels import Gaussian, Polynomial
 from tests.learners import each_learner, with_kernel
 from tests.samples import ring, wide

@@ -3,18 +3,18 @@
 Sums here avoid BLAS, whose bits can depend on a worker's number of threads.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse
+from scipy.sparse import issparse, vstack
 
 from koil._core.buffers import MAX_GRAM_CAPACITY
 from koil._core.python_kernel import for_python
 from koil._estimators.features import Matrix
-from koil._estimators.merging import State, stack_buffers
 
+State = dict[str, Any]
 Floats = NDArray[np.float64]
 Slots = NDArray[np.intp]
 
@@ -25,7 +25,7 @@ _SPREADING_STEPS = 16
 
 def average_pairwise(states: Sequence[State], budgets: Sequence[int | None]) -> State:
     """The state whose f is the mean of theirs, weighted by rows, within `budgets`."""
-    buffers = stack_buffers(
+    buffers = _stack_buffers(
         [
             state["buffers"]
             | {"weights": share * state["scale"] * state["buffers"]["weights"]}
@@ -81,6 +81,39 @@ def average_ensembles(states: Sequence[State], budgets: Sequence[int | None]) ->
 def _shares_of_rows(states: Sequence[State]) -> Floats:
     n_rows = np.array([state["n_rows"] for state in states], dtype=float)
     return n_rows / max(n_rows.sum(), 1.0)
+
+
+def _stack_buffers(buffers: Sequence[Mapping[str, Any]]) -> State:
+    """The vectors of all the buffers, in order, as if their streams ran side by side.
+
+    The result has no Gram matrix, and may be over budget.
+    """
+    stacked = {
+        key: np.concatenate([part[key] for part in buffers])
+        for key in ("positive", "weights", "diagonal")
+    }
+    vectors = [part["vectors"] for part in buffers]
+    stack = vstack if issparse(vectors[0]) else np.vstack
+    n_seen = sum(part["n_seen"] for part in buffers)
+    progress = [part["arrivals"] / max(part["n_seen"].sum(), 1) for part in buffers]
+    return stacked | {
+        "kernel": buffers[0]["kernel"],
+        "vectors": stack(vectors),
+        "arrivals": _distinct_times(np.concatenate(progress), np.sum(n_seen)),
+        "n_seen": n_seen,
+        "gram": None,
+    }
+
+
+def _distinct_times(progress: Floats, end: int) -> NDArray[np.int64]:
+    """Integers near `progress * end`, below `end`, in the same order, no two alike."""
+    order = np.argsort(progress, kind="stable")
+    ranks = np.arange(len(order))
+    wanted = np.minimum((progress[order] * end).astype(np.int64), end - 1)
+    slack = np.minimum.accumulate((wanted - ranks)[::-1])[::-1]
+    times = np.empty_like(wanted)
+    times[order] = np.maximum(slack, 0) + ranks
+    return times
 
 
 class _Gram:

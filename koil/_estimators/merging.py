@@ -5,8 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, TypeVar
 
-import numpy as np
-from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from koil._estimators.base import StreamClassifier
@@ -87,39 +85,6 @@ def reduce_in_pairs(
         reduce_in_pairs(combine, items[:middle]),
         reduce_in_pairs(combine, items[middle:]),
     )
-
-
-def stack_buffers(buffers: Sequence[Mapping[str, Any]]) -> State:
-    """The vectors of all the buffers, in order, as if their streams ran side by side.
-
-    The result has no Gram matrix, and may be over budget.
-    """
-    stacked = {
-        key: np.concatenate([part[key] for part in buffers])
-        for key in ("positive", "weights", "diagonal")
-    }
-    vectors = [part["vectors"] for part in buffers]
-    stack = sparse.vstack if sparse.issparse(vectors[0]) else np.vstack
-    n_seen = sum(part["n_seen"] for part in buffers)
-    progress = [part["arrivals"] / max(part["n_seen"].sum(), 1) for part in buffers]
-    return stacked | {
-        "kernel": buffers[0]["kernel"],
-        "vectors": stack(vectors),
-        "arrivals": _distinct_times(np.concatenate(progress), np.sum(n_seen)),
-        "n_seen": n_seen,
-        "gram": None,
-    }
-
-
-def _distinct_times(progress: Any, end: int) -> Any:
-    """Integers near `progress * end`, below `end`, in the same order, no two alike."""
-    order = np.argsort(progress, kind="stable")
-    ranks = np.arange(len(order))
-    wanted = np.minimum((progress[order] * end).astype(np.int64), end - 1)
-    slack = np.minimum.accumulate((wanted - ranks)[::-1])[::-1]
-    times = np.empty_like(wanted)
-    times[order] = np.maximum(slack, 0) + ranks
-    return times
 
 
 def _copy_state(model: StreamClassifier) -> State:
