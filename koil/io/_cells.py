@@ -25,6 +25,9 @@ TRUTH = {
     **dict.fromkeys(["0", "-1", "false", "f", "no", "n", "negative", "neg"], False),
 }
 
+# Much lower-case text that `key` leaves as it is, for pyarrow to recognise in bulk.
+ITS_OWN_KEY = r"^([0-9]{1,40}|[0-9]{0,9}[a-z_][!-~]{0,30}( [!-~]{1,14}){0,4})$"
+
 _LONGEST_KEY = 100
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\u200b\u200e\u200f\ufeff]")
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0{1,2})?", re.ASCII)

@@ -1,16 +1,17 @@
 """One column of a table: what is known of it, and its cells as features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from itertools import product
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from koil.io._cells import TRUTH, key
+from koil.io._cells import ITS_OWN_KEY, TRUTH, key
 from koil.io._report import Report, listed, shown
-from koil.io._rows import LineNumbers, distinct, first_line
+from koil.io._rows import LineNumbers, distinct, first_line, matches
 
 Encoder = Callable[[pa.Array, LineNumbers, NDArray[np.float64]], None]
 
@@ -71,7 +72,6 @@ class TextEncoder:
     """One-hot features, and a code in the spare ones for a late category."""
 
     _EMPTY, _UNKNOWN = -1, -2
-    _REMEMBERED = 10_000
 
     def __init__(
         self, column: Column, missing: frozenset[str], report: Report, *, frozen: bool
@@ -81,34 +81,44 @@ class TextEncoder:
         self._frozen = frozen
         self._codes = dict.fromkeys(missing, self._EMPTY)
         self._codes |= {text: code for code, text in enumerate(column.categories)}
-        self._spellings: dict[str, int] = {}  # Saves folding them again in each block.
 
     def __call__(
         self, cells: pa.Array, lines: LineNumbers, out: NDArray[np.float64]
     ) -> None:
         texts, places = distinct(cells)
-        found = [self._code(text) for text in texts]
-        if self._UNKNOWN in found:
-            place = found.index(self._UNKNOWN)
+        found = np.full(len(texts), self._UNKNOWN)
+        for place in self._worth_looking_up(texts):
+            found[place] = self._code(texts[place])
+        if (unknown := found == self._UNKNOWN).any():
+            place = int(np.argmax(unknown))
             self._warn(texts[place], first_line(lines, places, place))
-        codes = np.array(found)[places]
+        codes = found[places]
         n_one_hot = self._column.n_one_hot
         own = np.flatnonzero((codes >= 0) & (codes < n_one_hot))
         out[own, codes[own]] = 1.0
         late = np.flatnonzero(codes >= n_one_hot)
         out[late, n_one_hot:] = LATE_CODES[codes[late] - n_one_hot]
 
+    @property
+    def _is_closed(self) -> bool:
+        return self._frozen or self._column.is_full
+
+    def _worth_looking_up(self, texts: list[str]) -> Iterable[int]:
+        """Rule out, all at once, the long tail of a column that can learn no more."""
+        if len(texts) < 200 or not self._is_closed:
+            return range(len(texts))
+        lower = pc.ascii_lower(pa.array(texts, pa.string()))
+        known = pc.is_in(lower, pa.array(list(self._codes), pa.string()))
+        return np.flatnonzero(
+            known.to_numpy(False) | ~matches(lower, ITS_OWN_KEY)
+        ).tolist()
+
     def _code(self, text: str) -> int:
-        if text in self._spellings:
-            return self._spellings[text]
-        column, category = self._column, key(text)
-        if not (category in self._codes or self._frozen or column.is_full):
-            self._codes[category] = len(column.categories)
-            column.categories.append(category)
-        code = self._codes.get(category, self._UNKNOWN)
-        if len(self._spellings) < self._REMEMBERED and len(text) < 100:
-            self._spellings[text] = code
-        return code
+        category = key(text)
+        if category not in self._codes and not self._is_closed:
+            self._codes[category] = len(self._column.categories)
+            self._column.categories.append(category)
+        return self._codes.get(category, self._UNKNOWN)
 
     def _warn(self, text: str, line: int) -> None:
         name, bound = self._column.name, len(self._column.categories)

@@ -38,6 +38,7 @@ class CsvTable:
     ) -> None:
         self._lines, self._report = lines, lines.report
         record, names, self.has_header = find_header(lines, options, layout)
+        lines.widen_blocks(len(names))
         self.header = Names(names)
         self.separator: str | None = record.separator
         self._separator = record.separator
@@ -104,7 +105,7 @@ class CsvTable:
         starts = np.frombuffer(lines.buffers()[1], np.int32)
         keep = np.ones(len(lines), bool)
         parts, done, unfinished, fault = [], 0, b"", None
-        for index in self._odd_lines(lines):
+        for index in self._odd_lines(lines, b'"' in block):
             start, line = int(starts[index]), int(numbers[index])
             if start < done:
                 continue
@@ -127,12 +128,17 @@ class CsvTable:
             raise fault
         return unfinished
 
-    def _odd_lines(self, lines: pa.Array) -> list[int]:
+    def _odd_lines(self, lines: pa.Array, has_quotes: bool) -> list[int]:
         """Return all but the lines with the right count of cells and simple quotes."""
         mark = f"\\x{ord(self._separator):02x}"
         cell = f'("[^"{mark}]*"|[^"{mark}]*)'
         spare = mark * max(self._n_cells - self._width, 0)
-        regular = matches(lines, f"^{cell}({mark}{cell})*{spare}\n$")
+        pattern = f"^{cell}({mark}{cell})*{spare}\n$"
+        regular = (
+            matches(lines, pattern)
+            if has_quotes or spare
+            else np.ones(len(lines), bool)
+        )
         regular &= (
             pc.count_substring(lines, self._separator).to_numpy() + 1 == self._n_cells
         )

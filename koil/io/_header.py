@@ -92,13 +92,14 @@ class _Finder:
     def by_count(self, n_features: int) -> Header:
         """Find the first line with so many cells, besides those that options name."""
         options = self._options
-        named = {options.label, options.id_column, *options.ignore} - {None}
+        named = {*filter(None, [options.label, options.id_column]), *options.ignore}
         width = n_features + len(named)
         for record in self.preview.candidates():
             if self._fits(record, width, numeric=True):
                 in_file = options.header
                 if in_file is None:
-                    in_file = _reads_as_header(record)
+                    words = (name for name in named if not position(name, width))
+                    in_file = any(map(record.holds, words)) or _reads_as_header(record)
                 names = record.cells[:width] if in_file else [""] * width
                 return Header(record, names, in_file)
         raise self._error(

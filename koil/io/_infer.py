@@ -108,6 +108,9 @@ def _infer_columns(
         if not is_flat(cells.type):
             report.warn(f"column {shown(name)} holds {cells.type}, and is left out.")
             continue
+        if role != "--text" and _has_fractions(cells):  # Spares a wide table the rest.
+            yield Column(name, "number")
+            continue
         counts = _count(cells, missing)
         unnamed = table.has_header and place in table.header.unnamed
         if unnamed and not counts:
@@ -150,6 +153,14 @@ def _roles(header: Names, options: Options, report: Report) -> dict[int, str]:
     if options.id_column is not None:
         roles.setdefault(header.choose(options.id_column, "--id", report), "--id")
     return roles
+
+
+def _has_fractions(cells: pa.Array) -> bool:
+    try:
+        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowException:
+        return False
+    return bool((values != np.floor(values))[np.isfinite(values)].any())
 
 
 def _count(cells: pa.Array, missing: frozenset[str]) -> Counter[str]:

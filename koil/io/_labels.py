@@ -61,7 +61,8 @@ def infer_classes(cells: pa.Array, options: Options, report: Report) -> Classes:
         raise report.error(f"none of the first {len(cells):,} rows has a label.")
     by_truth = {TRUTH.get(label): label for label in reversed(labels)}
     # With both usual labels there, any other is a fault, reported later with its line.
-    if None in by_truth and (len(by_truth) < 3 or len(labels) > 10):
+    has_both = by_truth.keys() >= {True, False} and len(labels) <= 10
+    if not has_both and (None in by_truth or _RIVALS.get(labels[0]) in labels):
         found = listed([spellings[label] for label in labels], 10)
         raise report.error(
             f"which label is the positive one? The first rows have {found}. Name it "

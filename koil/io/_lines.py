@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from koil.io._limits import MAX_LINE_BYTES
+from koil.io._limits import BLOCK_BYTES, MAX_LINE_BYTES
 from koil.io._source import Source
 
 _SIGNATURES = {
@@ -38,6 +38,11 @@ class Lines:
         first = self.number
         self.number += _count_lines(block)
         return block, first
+
+    def widen_blocks(self, n_columns: int) -> None:
+        """Spread the fixed cost that each column has in a block over more rows."""
+        factor = min(1 + n_columns // 100, MAX_LINE_BYTES // BLOCK_BYTES)
+        self._source.block_bytes *= factor
 
     def put_back(self, block: bytes) -> None:
         self._held = block + self._held

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 from koil.io._cells import fold, read_date, read_number
 from koil.io._limits import MAX_LINE_BYTES, MAX_TITLE_LINES
@@ -14,22 +15,24 @@ from koil.io._records import OpenQuote, StrayQuote, split_record, squeeze_spaces
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 
 
-class Record(NamedTuple):
+@dataclass(frozen=True)
+class Record:
     cells: list[str]
     separator: str
     start: int
     end: int
 
-    @property
+    @cached_property
     def n_filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+        return sum(map(bool, map(str.strip, self.cells)))
 
-    @property
+    @cached_property
     def width(self) -> int:
         """The number of cells up to the last that holds something."""
-        return max((i + 1 for i, c in enumerate(self.cells) if c.strip()), default=0)
+        places = range(len(self.cells), 0, -1)
+        return next((n for n in places if self.cells[n - 1].strip()), 0)
 
-    @property
+    @cached_property
     def has_values(self) -> bool:
         """Whether it holds a number or a date, as few headers do."""
         texts = [fold(cell) for cell in self.cells]

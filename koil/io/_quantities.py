@@ -1,10 +1,9 @@
-"""Columns of numbers and of dates, whose text depends on a style.
+"""What columns of numbers and of dates share: their text depends on a style.
 
 pyarrow converts the cells that are written plainly; Python reads the others, once
 for each distinct text. The two agree, so it does not matter where a block ends.
 """
 
-import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from itertools import islice
@@ -14,14 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from koil.io._cells import Readings, fold, read_date, read_number
+from koil.io._cells import Readings, fold
 from koil.io._columns import Column
 from koil.io._report import Report, shown
 from koil.io._rows import LineNumbers, as_text, distinct, first_line, matches
 
 Floats = NDArray[np.float64]
 
-_SECONDS_A_DAY = 86_400
 _STYLE_NAMES = {".": "a decimal point", ",": "a decimal comma"}
 
 
@@ -40,7 +38,10 @@ class QuantityEncoder(ABC):
         self.fallback: str | None = None  # If the first telling cell reads two ways.
         self._missing = missing
         self._report = report
-        self._all_plain = True  # A failed cast is slow: remember not to try it.
+        spellings = {s for t in missing for s in (t, t.upper(), t.title())} | {"NaN"}
+        self._usual_missing = pa.array(sorted(spellings))
+        # A cast that fails is slow, so each block starts where the last succeeded.
+        self._needs_tidying = self._needs_sorting = False
 
     def evidence(self, sample: pa.Array) -> Counter[str]:
         """Count a few cells that make sense in one style only."""
@@ -55,10 +56,19 @@ class QuantityEncoder(ABC):
         self.column.style = self.column.style or self.style
 
     def values(self, cells: pa.Array, lines: LineNumbers) -> Floats:
+        """Try the cells as they are, then tidied, then sorted into plain and odd."""
         cells = as_text(cells)
-        if self._all_plain and (values := self._try_cast(cells)) is not None:
+        if not self._needs_tidying and (values := self._try_cast(cells)) is not None:
             return values
-        cells = pc.ascii_trim_whitespace(cells)
+        untidy, cells = cells, pc.ascii_trim_whitespace(cells)
+        if (absent := pc.is_in(cells, self._usual_missing)).true_count:
+            cells = pc.if_else(absent, None, cells)
+        self._needs_tidying = not cells.equals(untidy)
+        if not self._needs_sorting and (values := self._try_cast(cells)) is not None:
+            return values
+        return self._sorted_values(cells, lines)
+
+    def _sorted_values(self, cells: pa.Array, lines: LineNumbers) -> Floats:
         plain = matches(cells, self._plain_pattern())
         values = np.full(len(cells), np.nan)
         if (converted := self._try_cast(cells.filter(plain))) is None:
@@ -66,7 +76,8 @@ class QuantityEncoder(ABC):
         else:
             values[plain] = converted
         odd = ~plain & cells.is_valid().to_numpy(zero_copy_only=False)
-        self._all_plain = not odd.any()
+        self._needs_sorting = bool(odd.any())
+        self._needs_tidying |= self._needs_sorting
         texts, places = distinct(cells.filter(odd))
         read, style = np.empty(len(texts)), self.style
         for place, text in enumerate(texts):
@@ -78,6 +89,7 @@ class QuantityEncoder(ABC):
                     first_line(lines[odd], places, place),
                 ) from None
             if self.style != style:  # Now that it is settled, more cells are plain.
+                self._needs_sorting = False
                 return self.values(cells, lines)
         values[odd] = read[places]
         return values
@@ -132,112 +144,3 @@ class QuantityEncoder(ABC):
     @abstractmethod
     def _cast(self, cells: pa.Array) -> Floats | None:
         """Convert all cells at once, or return None or raise if they are not plain."""
-
-
-class NumberEncoder(QuantityEncoder):
-    noun = "number"
-    remedy = "Name the decimal mark with --decimal . or --decimal ,"
-    telling = "[.,]"
-
-    def __init__(
-        self, column: Column, missing: frozenset[str], report: Report, style: str | None
-    ) -> None:
-        super().__init__(column, missing, report, style)
-        self._sentinels = [
-            value
-            for text in missing
-            if (value := read_number(text)[0].get(".")) is not None
-        ]
-
-    def __call__(self, cells: pa.Array, lines: LineNumbers, out: Floats) -> None:
-        values = None
-        if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-            values = _floats(cells.cast(pa.float64(), safe=False))
-            if np.isinf(values).any():  # Its text is either missing or an error.
-                values, self.style = None, "."
-        elif pa.types.is_boolean(cells.type):
-            values = _floats(cells.cast(pa.float64()))
-        if values is None:
-            values = self.values(cells, lines)
-        if self._sentinels:
-            values = np.where(np.isin(values, self._sentinels), np.nan, values)
-        out[:, 0] = values
-
-    def _readings(self, text: str) -> Readings:
-        readings, unit = read_number(text)
-        if unit not in ("", self.column.unit):
-            return {}
-        return {mark: value for mark, value in readings.items() if math.isfinite(value)}
-
-    def _why_unreadable(self, text: str) -> str:
-        readings, unit = read_number(text)
-        if readings and unit not in ("", self.column.unit):
-            known = shown(self.column.unit) if self.column.unit else "none"
-            return f"has the unit {shown(unit)}, but the column has {known}."
-        if readings or text.lstrip("+-") in ("inf", "infinity", "\u221e"):
-            return "is not finite. Correct it, or train with --missing for this value."
-        return super()._why_unreadable(text)
-
-    def _plain_pattern(self) -> str:
-        fraction = rf"([{self.style}]\d*)?" if self.style else ""
-        return rf"^[-+]?\d+{fraction}([eE][-+]?\d\d?)?$"
-
-    def _cast(self, cells: pa.Array) -> Floats | None:
-        if self.style != "." and _has_point(cells):
-            return None
-        if self.style == ",":
-            cells = pc.replace_substring(cells, ",", ".")
-        return _floats(cells.cast(pa.float64()))
-
-
-class DateEncoder(QuantityEncoder):
-    noun = "date"
-    remedy = "Name the order with --dates day-first or --dates month-first."
-    telling = r"^\s*\d\d?[-/]\d"
-
-    def __call__(self, cells: pa.Array, lines: LineNumbers, out: Floats) -> None:
-        if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
-            seconds = _seconds(cells)
-        else:
-            seconds = self.values(cells, lines)
-        days = seconds / _SECONDS_A_DAY
-        out[:, 0] = days
-        out[:, 1] = (np.floor(days) + 3) % 7  # Monday is 0; 1970 began on a Thursday.
-        if self.column.kind == "datetime":
-            out[:, 2] = seconds % _SECONDS_A_DAY / 3600
-
-    def _readings(self, text: str) -> Readings:
-        return read_date(text)
-
-    def _plain_pattern(self) -> str:
-        clock = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?"
-        return rf"^[12]\d\d\d-\d\d-\d\d({clock})?$"
-
-    def _cast(self, cells: pa.Array) -> Floats | None:
-        # pyarrow accepts a few forms that `read_date` does not.
-        if matches(cells, self._plain_pattern()).sum() + cells.null_count < len(cells):
-            return None
-        first = cells.drop_null()[:1]
-        zone = "UTC" if matches(first, r"(Z|[-+]\d\d:\d\d)$").any() else None
-        return _seconds(cells.cast(pa.timestamp("us", zone)))
-
-
-def _floats(array: pa.Array) -> Floats:
-    return array.to_numpy(zero_copy_only=False)
-
-
-def _seconds(moments: pa.Array) -> Floats:
-    """Return whole seconds from 1970, with NaN for a null."""
-    values = moments.to_numpy(zero_copy_only=False).astype("datetime64[s]")
-    return np.where(np.isnat(values), np.nan, values.astype(np.int64))
-
-
-def _has_point(cells: pa.Array) -> bool:
-    _, offsets, data = cells.buffers()
-    if data is None or not len(cells):
-        return False
-    bounds = np.frombuffer(offsets, np.int32)
-    return (
-        b"."
-        in data[bounds[cells.offset] : bounds[cells.offset + len(cells)]].to_pybytes()
-    )

@@ -15,6 +15,7 @@ from koil.io._libsvm import LibsvmBatches, looks_like_libsvm
 from koil.io._lines import Lines
 from koil.io._options import Options
 from koil.io._parquet import ParquetTable
+from koil.io._report import shown
 from koil.io._rows import Batch
 from koil.io._schema import Schema, SparseLayout, TableLayout
 from koil.io._source import PathOrFile, Source
@@ -49,6 +50,7 @@ class Reader:
             self._closing = closing.pop_all()
         self.schema = self._batches.schema
         self.name = self._source.report.name
+        self._expects_positive = options.positive is not None and not options.frozen
         self._iterator = self._iterate()
 
     @property
@@ -79,8 +81,16 @@ class Reader:
         self.close()
 
     def _iterate(self) -> Iterator[Batch]:
+        n_rows = n_positive = 0
         with self._closing:
-            yield from self._batches
+            for batch in self._batches:
+                n_rows += len(batch.lines)
+                n_positive += np.count_nonzero(batch.y == 1)
+                yield batch
+        if self._expects_positive and n_rows and not n_positive:
+            self._source.report.warn(
+                f"no row has the positive label {shown(self.schema.positive)}."
+            )
 
     def _open(
         self, schema: Schema | None, options: Options, whole: bool, closing: ExitStack

@@ -53,7 +53,10 @@ class _Peeked(io.RawIOBase):
     def __init__(self, file: Any) -> None:
         self._read = getattr(file, "read1", file.read)
         self.head = b""
-        while len(self.head) < _MAGIC_BYTES and b"\n" not in self.head[1:]:
+        # No signature holds a line end, and a short line must not be kept waiting.
+        while len(self.head) < _MAGIC_BYTES and not re.search(
+            rb"(?s).[\r\n]", self.head
+        ):
             if not (more := self._read(_MAGIC_BYTES - len(self.head))):
                 break
             self.head += more
@@ -79,6 +82,7 @@ class Source:
     def __init__(self, source: PathOrFile, closing: ExitStack) -> None:
         self.file, name = _open(source, closing)
         self.report = Report(name)
+        self.block_bytes = BLOCK_BYTES
         self._size = _bytes_left(self.file)
         self._raw = self._stream = _Peeked(self.file)
         self.compression: str | None = None
@@ -110,8 +114,8 @@ class Source:
     def read(self) -> bytes:
         """Return about a block; less if a pipe has no more yet; nothing at the end."""
         try:
-            parts = [self._stream.read(BLOCK_BYTES)]
-            room = BLOCK_BYTES - len(parts[0])
+            parts = [self._stream.read(self.block_bytes)]
+            room = self.block_bytes - len(parts[0])
             deadline = time.monotonic() + _LONGEST_DRAIN
             while room and parts[-1] and self._has_more(deadline):
                 parts.append(self._stream.read(room))

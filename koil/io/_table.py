@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 
 from koil.io._cells import MISSING
 from koil.io._columns import Column, Encoder, FlagEncoder, TextEncoder
+from koil.io._dates import DateEncoder
 from koil.io._infer import infer_schema, is_flat
 from koil.io._labels import LabelEncoder
 from koil.io._limits import BATCH_CELLS, SAMPLE_CELLS, SAMPLE_ROWS
 from koil.io._names import Names
+from koil.io._numbers import NumberEncoder
 from koil.io._options import Options
-from koil.io._quantities import DateEncoder, NumberEncoder, QuantityEncoder
+from koil.io._quantities import QuantityEncoder
 from koil.io._report import Report, shown
 from koil.io._rows import Batch, Rows, Table, as_text, encode_until_error, peek
 from koil.io._schema import Schema, TableLayout
@@ -73,7 +75,7 @@ class TableBatches:
                 )
             wanted.append(self._layout.label)
         places = header.match(wanted, self._report)
-        for name, place in zip(wanted, places, strict=True):
+        for name in wanted:
             if name in header.repeated and f"{name} (2)" not in self._layout.names:
                 raise self._report.error(
                     f"more than one column is called {shown(name)}."

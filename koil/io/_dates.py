@@ -1,0 +1,70 @@
+"""Columns of dates, as days since 1970, the weekday and the hour."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from koil.io._cells import Readings, read_date
+from koil.io._quantities import Floats, QuantityEncoder
+from koil.io._rows import LineNumbers, distinct, matches
+
+_SECONDS_A_DAY = 86_400
+
+
+class DateEncoder(QuantityEncoder):
+    noun = "date"
+    remedy = "Name the order with --dates day-first or --dates month-first."
+    telling = r"^\s*\d\d?[-/]\d"
+
+    def __call__(self, cells: pa.Array, lines: LineNumbers, out: Floats) -> None:
+        if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
+            seconds = _seconds(cells)
+        else:
+            seconds = self.values(cells, lines)
+        days = seconds / _SECONDS_A_DAY
+        out[:, 0] = days
+        out[:, 1] = (np.floor(days) + 3) % 7  # Monday is 0; 1970 began on a Thursday.
+        if self.column.kind == "datetime":
+            out[:, 2] = seconds % _SECONDS_A_DAY / 3600
+
+    def _readings(self, text: str) -> Readings:
+        return read_date(text)
+
+    def _plain_pattern(self) -> str:
+        clock = r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d:\d\d)?"
+        return rf"^[12]\d\d\d-\d\d-\d\d({clock})?$"
+
+    def _cast(self, cells: pa.Array) -> Floats | None:
+        # pyarrow accepts a few forms that `read_date` does not.
+        if not _all_match(cells, self._plain_pattern()):
+            return self._cast_local(cells)
+        first = cells.drop_null()[:1]
+        zone = "UTC" if matches(first, r"(Z|[-+]\d\d:\d\d)$").any() else None
+        return _seconds(cells.cast(pa.timestamp("us", zone)))
+
+    def _cast_local(self, cells: pa.Array) -> Floats | None:
+        """Convert 31/01/2024 09:30 in two parts: days repeat, and clocks are ISO."""
+        if not _all_match(cells, r"^\d+[-/.]\d+[-/.]\d+ \d\d:\d\d(:\d\d)?$"):
+            return None
+        parts = pc.split_pattern(cells, " ")
+        texts, places = distinct(pc.list_element(parts, 0))
+        days = np.full(len(texts), np.nan)
+        for place, readings in enumerate(map(read_date, texts)):
+            if self.style in readings:
+                days[place] = readings[self.style]
+            elif len(readings) == 2 and len(set(readings.values())) == 1:
+                days[place] = min(readings.values())
+        clocks = pc.binary_join_element_wise(
+            "1970-01-01", pc.list_element(parts, 1), " "
+        )
+        return days[places] + _seconds(clocks.cast(pa.timestamp("s")))
+
+
+def _all_match(cells: pa.Array, pattern: str) -> bool:
+    return bool(matches(cells, pattern).sum() + cells.null_count == len(cells))
+
+
+def _seconds(moments: pa.Array) -> Floats:
+    """Return whole seconds from 1970, with NaN for a null."""
+    values = moments.to_numpy(zero_copy_only=False).astype("datetime64[s]")
+    return np.where(np.isnat(values), np.nan, values.astype(np.int64))

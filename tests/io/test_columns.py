@@ -1,0 +1,212 @@
+"""Numbers, dates, flags, text and IDs."""
+
+import re
+from datetime import datetime
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from koil.io._cells import ITS_OWN_KEY, key
+from tests.io.files import Result, assert_same, column, read, refused
+
+NAN = np.nan
+
+
+def values(cells, separator=";", **options):
+    return read(column(cells, separator), label="y", **options).X[:, 0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["+1", "1e3", ".5", "5.", "1.5E-1"], [1, 1000, 0.5, 5, 0.15]),
+        (["1,234", "2,5"], [1.234, 2.5]),
+        (["1,234", "2.5", "12,34,567"], [1234, 2.5, 1234567]),
+        (["1.234", "1.234.567", "1\u202f234,5"], [1234, 1234567, 1234.5]),
+        (["1'234.50", "1 000"], [1234.5, 1000]),
+        (["\u22125", "(5)", "5-", "\uff15"], [-5, -5, -5, 5]),
+        (["$5", "-$1,200.50", "7"], [5, -1200.5, 7]),
+        (["5,5 €", "7€"], [5.5, 7]),
+        (["36 months", "60 Months"], [36, 60]),
+        (["50%", "2.5 %"], [0.5, 0.025]),
+        (
+            ["1", "", "NA", "n/a", "NULL", "None", "?", "-", "\\N", "#DIV/0!"],
+            [1] + [NAN] * 9,
+        ),
+        (["", ""], [NAN, NAN]),
+        (["Yes", "no ", "", "TRUE"], [1, 0, NAN, 1]),
+    ],
+)
+def test_spellings_of_numbers(cells, expected):
+    np.testing.assert_array_equal(values(cells), expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        (["7", "1,234"], "line 3: '1,234'.*two ways.*--decimal"),
+        (["7", "1.234"], "line 3: '1.234'.*two ways"),
+        (["1.5", "2,5", "3.5"], "line 3: '2,5'.*decimal point"),
+        (["1", "2", "1.2.3"], "line 4: .*not a number"),
+        (["1", "2", "0x1F"], "line 4: .*not a number"),
+        (["1", "inf"], "line 3: .*not finite"),
+        (["1.5", "1e999"], "line 3: .*not finite"),
+        (["$1", "$2", "€3"], "line 4: .*unit '€'"),
+        (["01/02/2024", "02/03/2024"], "line 2: .*two ways.*--dates"),
+        (["13/02/2024", "14/02/2024", "02/15/2024"], "line 4: .*day-first dates"),
+        (["2024-02-28", "2024-02-29", "2024-02-30"], "line 4: .*not a date"),
+    ],
+)
+def test_ambiguous_and_broken_cells(cells, cause):
+    refused(column(cells), cause, label="y")
+
+
+def test_what_settles_an_ambiguous_number():
+    assert values(["1,234"], decimal=",") == 1.234
+    assert values(["1,234"], decimal=".") == 1234
+    assert values(["1.234"], separator=",") == 1.234
+    beside = read("x;z;y\n1,234;0,5;1\n", label="y")
+    assert beside.X[0, 0] == 1.234
+    trained = read("x;z;y\n1,234;7;1\n", schema=beside.schema, frozen=True)
+    assert trained.X[0, 0] == 1.234
+
+
+@pytest.mark.parametrize("size", [None, 3])
+def test_whole_numbers_may_gain_decimals_far_down(size, short_sample):
+    result = read(column([1, 2, 3, 4, 5, "6,5", "7,125", 8]), size, label="y")
+    assert result.X[:, 0].tolist() == [1, 2, 3, 4, 5, 6.5, 7.125, 8]
+
+
+def test_numbers_that_turn_to_text_far_down():
+    text = column([7, 8] * 1500 + ["K1A"])
+    refused(text, "line 3002: 'K1A' in column 'x' is not a number.*--text", label="y")
+    assert read(text, label="y", text="x").X[-1].tolist() == [0, 0, 1, 0, 0]
+    assert np.isnan(read(text, label="y", missing="k1a").X[-1, 0])
+
+
+def test_own_spellings_of_missing():
+    found = values(["-999", "-999.0", "inf", "1"], missing=[-999, "inf"])
+    np.testing.assert_array_equal(found, [NAN, NAN, NAN, 1])
+
+
+@given(
+    st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=8)
+)
+def test_every_route_gives_the_same_bits(numbers):
+    plain = [repr(number) for number in numbers]
+    commas = [text.replace(".", ",") for text in plain]
+    assert values(plain, decimal=".").tolist() == numbers
+    assert values(commas, decimal=",").tolist() == numbers
+    assert values([f"${text}" for text in plain], decimal=".").tolist() == numbers
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d %H:%M:%S",
+        "%Y-%m-%dT%H:%M:%S.%fZ",
+        "%Y-%m-%dT%H:%M+00:00",
+        "%Y/%m/%d %H:%M",
+        "%d/%m/%Y %H:%M",
+        "%m/%d/%y %I:%M %p",
+        "%d.%m.%Y, %H:%M UTC",
+        "%d-%b-%Y %H:%M",
+        "%B %d, %Y %H:%M",
+    ],
+)
+def test_dates_become_days_weekday_and_hour(form):
+    moments = [datetime(2024, 2, 1, 18, 0), datetime(1969, 12, 31, 0, 45)]
+    result = read(column([m.strftime(form) for m in moments] + [""]), label="y")
+    expected = [[19754.75, 3, 18], [-1 + 0.75 / 24, 2, 0.75], [NAN] * 3]
+    np.testing.assert_allclose(result.X, expected)
+    assert result.schema.feature_names == ["x:days", "x:weekday", "x:hour"]
+
+
+def test_dates_with_an_order_or_an_offset():
+    assert values(["01/02/1970"], dates="day-first") == 31
+    assert values(["01/02/1970"], dates="month-first") == 1
+    offsets = ["1970-01-02T05:30+05:30", "1970-01-01 20:30 -0330"]
+    assert values(offsets).tolist() == [1, 1]
+    assert values(offsets[:1]).tolist() == [1]
+
+
+def test_a_third_value_in_a_flag_is_missing_with_a_warning(short_sample):
+    result = read(column(["yes", "no"] * 2 + ["unknown"]), label="y")
+    assert np.isnan(result.X[-1, 0])
+    assert re.search("line 6: 'unknown'.*--text", result.warnings[0])
+
+
+def test_late_categories_stay_apart_up_to_the_bound(short_sample):
+    late = [f"c{i}" for i in range(30)]
+    result = read(column(["a", "b", "a", "b", *late, *late]), label="y")
+    assert result.X.shape == (64, 5)
+    assert len(np.unique(result.X[:30], axis=0)) == 28
+    assert not result.X[30:34].any()
+    np.testing.assert_array_equal(result.X[4:34], result.X[34:])
+    (warning,) = result.warnings
+    assert re.search("line 32: 'c26'.*bound of 28", warning)
+
+
+def test_the_commonest_categories_get_their_own_features():
+    result = read(column([*"abbccc"]), label="y", max_categories=2)
+    assert result.schema.feature_names[:3] == ["x=b", "x=c", "x:late1"]
+
+
+def test_ever_new_categories_do_not_grow_the_schema():
+    tail = [f"Shop {i}" if i % 2 else " A" for i in range(3000)]
+    text = column(["a", "b"] * 1000 + tail + ["x" * 5000])
+    result = read(text, 20_000, label="y")
+    assert_same(result, read(text, 900, label="y"))
+    assert result.X[2000:5000:2, 0].all()
+    assert len(str(result.schema.to_dict())) < 1000
+
+
+@given(st.from_regex(ITS_OWN_KEY, fullmatch=True))
+def test_the_bulk_lookup_agrees_with_key(text):
+    assert key(text.lower()) == text.lower()
+
+
+def table(name, cells):
+    return f"{name},x,y\n" + "".join(f"{c},0.5,{i % 2}\n" for i, c in enumerate(cells))
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "verdict"),
+    [
+        ("id", range(3), "is left out"),
+        ("TransactionID", range(900, 0, -9), "is left out"),
+        ("reference", [f"T{i}" for i in range(60)], "is left out"),
+        ("step", range(60), "is used"),
+        ("customer_id", [5, 5, 8, 9], "is used"),
+        ("paid", [i * i % 997 for i in range(60)], None),
+        ("price", [i + 0.5 for i in range(60)], None),
+        ("city", ["Oslo", "Rome"], None),
+    ],
+)
+def test_columns_that_look_like_ids(name, cells, verdict):
+    result = read(table(name, cells), label="y")
+    assert (result.schema.n_features == 1) == (verdict == "is left out")
+    assert len(result.warnings) == bool(verdict)
+    if verdict:
+        assert re.search(f"'{name}' looks like an ID.*{verdict}", result.warnings[0])
+
+
+@pytest.mark.parametrize(
+    ("option", "width"), [("id_column", 1), ("ignore", 1), ("numeric", 2)]
+)
+def test_naming_an_id_settles_it(option, width):
+    result = read(table("id", range(3)), label="y", **{option: "id"})
+    assert (result.schema.n_features, result.warnings) == (width, [])
+
+
+def test_ids_are_carried_as_text():
+    ids = ["007", "NA", "", "1e5", "12345678901234567890"]
+    assert read(table("ref", ids), label="y", id_column="REF").ids == ids
+
+
+def test_messages_do_not_pass_on_control_characters():
+    error = Result(column([1, 2, "\x1b]0;x\x07" + "z" * 500]), label="y").error
+    assert str(error).isprintable()
+    assert len(str(error)) < 300

@@ -1,0 +1,84 @@
+import re
+
+import pytest
+
+from tests.io.files import read, refused
+
+
+def labelled(labels):
+    return "x,y\n" + "".join(f"0.5,{label}\n" for label in labels)
+
+
+@pytest.mark.parametrize(
+    ("negative", "positive"),
+    [
+        ("0", "1"),
+        ("-1", "+1"),
+        ("0.0", "1.0"),
+        ("-1.000000e+00", "1.000000e+00"),
+        ("No", "Yes"),
+        ("FALSE", "TRUE"),
+        ("n", "y"),
+    ],
+)
+def test_conventional_labels_are_inferred(negative, positive):
+    result = read(labelled([negative, positive]), label="y")
+    assert result.y == [0, 1]
+    assert (result.schema.negative, result.schema.positive) == (negative, positive)
+
+
+@pytest.mark.parametrize(
+    "labels", [("ok", "fraud"), (1, 2), ("ok", "ok"), ("n", "f"), (0, -1)]
+)
+def test_other_labels_are_asked_for(labels):
+    refused(labelled(labels), "positive one.*--positive", label="y")
+
+
+def test_a_named_positive_ignores_spaces_and_case():
+    result = read(
+        labelled(["ok", " Fraud", "OK ", "FRAUD"]), label="y", positive="fraud"
+    )
+    assert result.y == [0, 1, 0, 1]
+    assert read(labelled([0, 1]), label="y", positive=0).y == [1, 0]
+    assert read(labelled("nf"), label="y", positive="f").y == [0, 1]
+    assert read(labelled(["none", "dos"]), label="y", positive="dos").y == [0, 1]
+
+
+def test_the_first_positive_may_come_late(short_sample):
+    result = read(labelled(["no"] * 9 + ["YES"]), label="y")
+    assert (result.schema.positive, result.y[-1]) == ("yes", 1)
+
+
+@pytest.mark.parametrize(
+    "labels", [[0, 1, 0, 2], [0, 1, 0, -1], ["no", "yes", "no", "yse"]]
+)
+def test_a_third_label_is_refused_with_its_line(labels):
+    refused(labelled(labels), "line 5: the label .* is neither", label="y")
+
+
+def test_a_misspelt_positive_is_noticed():
+    text = labelled(["ok", "fraud"])
+    refused(text, "line 3: .*positive 'fruad'", label="y", positive="fruad")
+    result = read(text, label="y", positive="fruad", one_vs_rest=True)
+    assert "no row has the positive label 'fruad'" in result.warnings[0]
+
+
+def test_one_against_the_rest():
+    result = read(labelled("fntf"), label="y", positive="t", one_vs_rest=True)
+    assert result.y == [0, 0, 1, 0]
+
+
+def test_rows_without_a_label_are_skipped_unless_frozen():
+    text = labelled([0, "", 1, "NA"])
+    result = read(text, label="y")
+    assert (result.lines, result.reader.n_unlabelled) == ([2, 4], 2)
+    assert re.search("line 3: .*no label", *result.warnings)
+    assert read(text, schema=result.schema, frozen=True).y == [0, -1, 1, -1]
+
+
+def test_another_file_may_use_another_convention():
+    schema = read(labelled([-1, 1]), label="y").schema
+    assert read(labelled([0, 1, "True", "no"]), schema=schema).y == [0, 1, 1, 0]
+    frozen = read(labelled(["pending"]), schema=schema, frozen=True)
+    assert frozen.y == [-1]
+    assert "counts as no label" in frozen.warnings[0]
