@@ -1,49 +1,46 @@
-"""The multiple-kernel step: one KOIL learner a kernel (see docs/multiple-kernels.md)."""
+"""The multiple-kernel step: a KOIL learner a kernel (see docs/multiple-kernels.md)."""
 
 import numpy as np
 
 from koil._core.state import read_array
 
 cimport cython
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.math cimport INFINITY, NAN, isfinite
+from libc.float cimport DBL_EPSILON, DBL_MAX
+from libc.math cimport INFINITY, isnan, sqrt
+from libc.stdint cimport uint8_t, uintptr_t
+from libc.string cimport memset
 
 from koil._core.learner cimport Learner
-from koil._core.pairwise cimport (
-    DIVERGED,
-    KERNEL_OVERFLOWED,
-    LEARNED,
-    PairwiseLearner,
-)
+from koil._core.member cimport SKIPPED, Member
+from koil._core.pairwise cimport DIVERGED, KERNEL_OVERFLOWED, LEARNED, PairwiseLearner
 from koil._core.row cimport Row
 from koil._core.simd cimport simd
+from koil._core.track_record cimport WINDOW, TrackRecord
 
-cdef enum:
-    SKIPPED = 3  # beside the outcomes of a plan: the member was not sampled
-
-# A member with less of the output than this is not asked for its score.
-cdef double NEGLIGIBLE = 1e-4
+# A member with less than this part of the leader's merit is left out of the score.
+cdef double NEGLIGIBLE_MERIT = 0.02
 
 
-cdef struct Member:
-    void* learner  # borrowed from `learners`
-    double log_weight  # at most 0; -inf once dropped
-    bint diverged, is_news
-    # Of the step in progress.
-    int outcome
-    double score
+# Sums over the members that had an opinion of one row.
+cdef struct Tally:
+    double opinions  # each times its share
+    double shares
 
 
 @cython.final
 cdef class EnsembleLearner(Learner):
     cdef readonly tuple learners
-    cdef readonly bint has_news  # a member has diverged since `take_news`
-    cdef Member* members
+    cdef tuple members
+    cdef uintptr_t[::1] addresses  # of `members`, to reach them without the GIL
     cdef Py_ssize_t n_members
     cdef double discount
     cdef bint votes
+
+    cdef double[::1] log_weights  # the largest is 0; -inf once dropped
     cdef double[::1] chances  # of being sampled: w / max(w)
-    cdef double[::1] shares  # of the output; they sum to 1
+    cdef double[::1] shares  # of the output, not yet divided by their sum
+    cdef uint8_t[::1] diverged, unreported
+    cdef readonly bint has_news  # whether any divergence is unreported
 
     def __init__(self, *, n_features, sparse, rng, kernels, discount, votes, **step):
         super().__init__(n_features=n_features, sparse=sparse, rng=rng)
@@ -51,146 +48,150 @@ cdef class EnsembleLearner(Learner):
         self.learners = tuple(
             [PairwiseLearner(kernel=kernel, decays=False, **step) for kernel in kernels]
         )
-        self.members = <Member*> PyMem_Calloc(len(kernels), sizeof(Member))
-        if self.members == NULL:
-            raise MemoryError
-        self.n_members = len(kernels)
-        for i, learner in enumerate(self.learners):
-            self.members[i].learner = <void*> learner
-        self.discount, self.votes = discount, votes
-        self.chances, self.shares = np.empty((2, self.n_members))
+        self.members = tuple([Member(learner, votes) for learner in self.learners])
+        self.addresses = np.array(
+            [<uintptr_t> <void*> member for member in self.members], dtype=np.uintp
+        )
+        self.n_members, self.discount, self.votes = len(kernels), discount, votes
+        self.log_weights, self.chances, self.shares = np.zeros((3, self.n_members))
+        self.diverged, self.unreported = np.zeros((2, self.n_members), dtype=np.uint8)
         self.reweigh()
 
-    def __dealloc__(self):
-        PyMem_Free(self.members)
+    cdef inline void* at(self, Py_ssize_t i) noexcept nogil:
+        return <void*> self.addresses[i]
 
     cdef int step(
         self, const Row* x, int side, double weight, double* score
     ) except -1 nogil:
         cdef Py_ssize_t i
         for i in range(self.n_members):
-            self.plan_member(i, x, side, weight)
+            if self.is_sampled(i) and not (<Member> self.at(i)).is_waiting(side):
+                (<Member> self.at(i)).plan(x, side, weight)
+            else:
+                (<Member> self.at(i)).outcome = SKIPPED
         self.refuse_if_all_overflow()
         if score != NULL:
-            self.combine(x, NULL, score)
+            self.score_in_step(x, score)
+
         # Plug-ins have had their say, so the row is learned by all or by none.
         for i in range(self.n_members):
-            if self.members[i].outcome == LEARNED:
-                self.train_member(&self.members[i], side, weight)
-        for i in range(self.n_members):
-            if self.members[i].outcome in (DIVERGED, KERNEL_OVERFLOWED):
-                self.drop_member(&self.members[i])
+            if (<Member> self.at(i)).outcome == LEARNED:
+                (<Member> self.at(i)).carry_out(side)
+                self.penalise(i, (<Member> self.at(i)).loss)
+            elif (<Member> self.at(i)).outcome in (DIVERGED, KERNEL_OVERFLOWED):
+                self.drop(i)
         self.reweigh()
         return 0
 
-    cdef int plan_member(
-        self, Py_ssize_t i, const Row* x, int side, double weight
-    ) except -1 nogil:
-        cdef Member* member = &self.members[i]
-        cdef double loss
-        member.outcome, member.score = SKIPPED, NAN
-        if self.chances[i] < 1.0 and self.random.uniform() >= self.chances[i]:
-            return 0
-        member.outcome = (<PairwiseLearner> member.learner).plan(
-            x, side, weight, &member.score
-        )
-        loss = weight * (<PairwiseLearner> member.learner).loss
-        if member.outcome == LEARNED and not isfinite(
-            member.log_weight - self.discount * loss
-        ):
-            member.outcome = DIVERGED
-        return 0
+    cdef inline bint is_sampled(self, Py_ssize_t i) noexcept nogil:
+        return self.chances[i] == 1.0 or self.random.uniform() < self.chances[i]
+
+    cdef inline bint is_alive(self, Py_ssize_t i) noexcept nogil:
+        return self.log_weights[i] > -INFINITY
 
     cdef int refuse_if_all_overflow(self) except -1 nogil:
         """Then the row is at fault, and no member should be dropped for it."""
         cdef Py_ssize_t i, last = 0
         for i in range(self.n_members):
-            if self.members[i].outcome == KERNEL_OVERFLOWED:
+            if (<Member> self.at(i)).outcome == KERNEL_OVERFLOWED:
                 last = i
-            elif self.members[i].log_weight > -INFINITY:
+            elif self.is_alive(i):
                 return 0
-        return (<PairwiseLearner> self.members[last].learner).fail(KERNEL_OVERFLOWED)
+        return (<Member> self.at(last)).learner.fail(KERNEL_OVERFLOWED)
 
-    cdef int train_member(self, Member* member, int side, double weight) except -1 nogil:
-        cdef double loss = weight * (<PairwiseLearner> member.learner).loss
-        member.log_weight -= self.discount * loss
-        (<Learner> member.learner).n_rows = (<Learner> member.learner).n_rows + 1
-        return (<PairwiseLearner> member.learner).carry_out()
+    cdef inline void penalise(self, Py_ssize_t i, double loss) noexcept nogil:
+        self.log_weights[i] = max(self.log_weights[i] - self.discount * loss, -DBL_MAX)
 
-    cdef void drop_member(self, Member* member) noexcept nogil:
-        """The last one stays, so that there is always a score; it skips the row."""
-        cdef Py_ssize_t i
-        if not member.diverged:
-            member.diverged = member.is_news = self.has_news = True
-        for i in range(self.n_members):
-            if &self.members[i] != member and self.members[i].log_weight > -INFINITY:
-                member.log_weight = -INFINITY
+    cdef void drop(self, Py_ssize_t i) noexcept nogil:
+        """The last member stays, so that there is always a score; it skips the row."""
+        cdef Py_ssize_t other
+        if not self.diverged[i]:
+            self.diverged[i] = self.unreported[i] = self.has_news = True
+        for other in range(self.n_members):
+            if other != i and self.is_alive(other):
+                self.log_weights[i] = -INFINITY
 
     cdef void reweigh(self) noexcept nogil:
-        cdef double largest = -INFINITY, total = 0.0
+        """Work out the chances and the shares from the weights and the records."""
+        cdef double heaviest = -INFINITY, best = 0.0
+        cdef double negligible = DBL_EPSILON if self.votes else NEGLIGIBLE_MERIT
         cdef Py_ssize_t i
         for i in range(self.n_members):
-            largest = max(largest, self.members[i].log_weight)
+            heaviest = max(heaviest, self.log_weights[i])
         for i in range(self.n_members):
-            self.members[i].log_weight -= largest
-            self.chances[i] = self.members[i].log_weight
+            self.log_weights[i] -= heaviest
+            self.chances[i] = self.log_weights[i]
         simd.exponentiate(&self.chances[0], self.n_members, 1.0)
+
         for i in range(self.n_members):
-            total += self.chances[i]
+            if self.votes or not self.is_alive(i):
+                self.shares[i] = self.chances[i]
+            else:
+                self.shares[i] = (<Member> self.at(i)).record.merit
+            best = max(best, self.shares[i])
         for i in range(self.n_members):
-            self.shares[i] = self.chances[i] / total
+            if self.shares[i] < negligible * best:
+                self.shares[i] = 0.0
 
     cdef int score(self, const Row* x, double* scratch, double* score) except -1 nogil:
-        return self.combine(x, scratch, score)
+        return self.score_block(x, 1, scratch, score)
 
-    cdef int combine(
-        self, const Row* x, double* scratch, double* score
+    cdef int score_block(
+        self, const Row* rows, Py_ssize_t n, double* scratch, double* scores
     ) except -1 nogil:
-        """Without `scratch` this is part of a step, and uses what that has found."""
-        cdef Member* member
-        cdef double value, total = 0.0
-        cdef bint any_finite = False
-        cdef Py_ssize_t i, last = 0
+        cdef Tally* tallies = <Tally*> scratch
+        cdef double* similarities = <double*> (tallies + n)
+        cdef double opinion
+        cdef Py_ssize_t i, j, size
+        memset(tallies, 0, n * sizeof(Tally))
         for i in range(self.n_members):
-            if self.shares[i] * self.n_members < NEGLIGIBLE:
-                continue
-            member, last = &self.members[i], i
-            if scratch != NULL:
-                (<PairwiseLearner> member.learner).evaluate(x, scratch, &value)
-            elif member.outcome == SKIPPED:
-                (<PairwiseLearner> member.learner).evaluate(
-                    x, &(<PairwiseLearner> member.learner).scratch[0], &value
+            if self.shares[i] > 0.0:
+                size = (<Member> self.at(i)).learner.buffers.size
+                (<Member> self.at(i)).learner.buffers.compare_block(
+                    rows, n, similarities
                 )
-            else:
-                value = member.score
-            if isfinite(value):
-                any_finite = True
-                total += self.shares[i] * ((value > 0) - (value < 0) if self.votes else value)
-        if not any_finite:
-            (<PairwiseLearner> self.members[last].learner).fail(KERNEL_OVERFLOWED)
-        score[0] = total
+                for j in range(n):
+                    opinion = (<Member> self.at(i)).opine(similarities + j * size)
+                    count(&tallies[j], opinion, self.shares[i])
+        for j in range(n):
+            self.conclude(tallies[j], &scores[j])
+        return 0
+
+    cdef int score_in_step(self, const Row* x, double* score) except -1 nogil:
+        cdef Tally tally = Tally(0.0, 0.0)
+        cdef Py_ssize_t i
+        for i in range(self.n_members):
+            if self.shares[i] > 0.0:
+                count(&tally, (<Member> self.at(i)).opine_in_step(x), self.shares[i])
+        return self.conclude(tally, score)
+
+    cdef inline int conclude(self, Tally tally, double* score) except -1 nogil:
+        if tally.shares == 0.0:
+            with gil:
+                leader = self.weights().argmax()
+                (<Member> self.members[leader]).learner.fail(KERNEL_OVERFLOWED)
+        score[0] = tally.opinions / tally.shares
         return 0
 
     cdef Py_ssize_t scratch_size(self) noexcept nogil:
-        cdef Py_ssize_t i, size = 1
+        cdef Py_ssize_t i, size = 0
         for i in range(self.n_members):
-            size = max(size, (<PairwiseLearner> self.members[i].learner).scratch_size())
-        return size
+            size = max(size, (<Member> self.at(i)).learner.buffers.size)
+        return size + sizeof(Tally) // sizeof(double)
 
     cdef double work(self, const Row* x) noexcept nogil:
         return self.n_members * Learner.work(self, x)
 
     def weights(self):
-        return np.array(self.shares)
+        return np.asarray(self.shares) / np.sum(self.shares)
 
-    def diverged(self):
-        return np.array([self.members[i].diverged for i in range(self.n_members)], bool)
+    def all_diverged(self):
+        return bool(np.all(self.diverged))
 
     def take_news(self):
         """The members that have diverged since the last call."""
-        news = [i for i in range(self.n_members) if self.members[i].is_news]
-        for i in news:
-            self.members[i].is_news = False
+        news = np.flatnonzero(self.unreported).tolist()
+        self.unreported[:] = False
         self.has_news = False
         return news
 
@@ -198,24 +199,45 @@ cdef class EnsembleLearner(Learner):
         return all([learner.is_blind() for learner in self.learners])
 
     def get_state(self):
-        logs = np.array([self.members[i].log_weight for i in range(self.n_members)])
+        cdef Member member
+        dropped = np.isinf(self.log_weights)
         return Learner.get_state(self) | {
             "members": [learner.get_state() for learner in self.learners],
-            "log_weights": np.where(np.isinf(logs), 0.0, logs),
-            "dropped": np.isinf(logs),
-            "diverged": self.diverged(),
+            "readings": [member.record.get_readings() for member in self.members],
+            "log_weights": np.where(dropped, 0.0, self.log_weights),
+            "dropped": dropped,
+            "diverged": np.array(self.diverged, dtype=bool),
         }
 
     def set_state(self, state):
-        shape = (self.n_members,)
-        logs = read_array(state, "log_weights", shape)
-        dropped = read_array(state, "dropped", shape, bool)
-        diverged = read_array(state, "diverged", shape, bool)
-        if dropped.all() or len(state["members"]) != self.n_members:
-            raise ValueError("The saved members do not match the kernels.")
-        for i, learner in enumerate(self.learners):
-            learner.set_state(state["members"][i])
-            self.members[i].log_weight = -INFINITY if dropped[i] else logs[i]
-            self.members[i].diverged = diverged[i]
+        cdef Member member
+        n = self.n_members
+        log_weights = read_array(state, "log_weights", (n,))
+        dropped = read_array(state, "dropped", (n,), bool)
+        if len(state["members"]) != n or len(state["readings"]) != n:
+            raise ValueError(f"The saved members should be {n}, one for each kernel.")
+        if dropped.all() or (log_weights > 0).any():
+            raise ValueError("The saved members are all dropped, or weigh more than 1.")
+        for i, member in enumerate(self.members):
+            member.learner.set_state(state["members"][i])
+            member.record = read_record(state["readings"][i])
+        self.log_weights = np.where(dropped, -INFINITY, log_weights)
+        self.diverged = read_array(state, "diverged", (n,), bool).astype(np.uint8)
         Learner.set_state(self, state)
         self.reweigh()
+
+
+cdef inline void count(Tally* tally, double opinion, double share) noexcept nogil:
+    if not isnan(opinion):
+        tally.opinions += share * opinion
+        tally.shares += share
+
+
+cdef TrackRecord read_record(sides):
+    negatives, positives = [
+        read_array({"readings": side}, "readings", (min(np.size(side), WINDOW),))
+        for side in sides
+    ]
+    if np.abs([*negatives, *positives, 0.0]).max() > sqrt(DBL_MAX):
+        raise ValueError("The saved 'readings' is larger than a member's can be.")
+    return TrackRecord(negatives, positives)

@@ -44,10 +44,6 @@ cdef class PairwiseLearner(Learner):
         self, const Row* x, int side, double weight, double* score
     ) except -1 nogil
     cdef int carry_out(self) except -1 nogil
-    # `score`, but an overflow is written instead of raised.
-    cdef int evaluate(
-        self, const Row* x, double* scratch, double* score
-    ) except -1 nogil
 
     cdef int upkeep(self) except -1 nogil
     cdef int grow(self, Py_ssize_t capacity) except -1

@@ -275,13 +275,6 @@ cdef class PairwiseLearner(Learner):
                 self.fail(KERNEL_OVERFLOWED)
         return 0
 
-    cdef int evaluate(
-        self, const Row* x, double* scratch, double* score
-    ) except -1 nogil:
-        self.buffers.compare(x, scratch)
-        score[0] = self.to_score(self.expand(scratch))
-        return 0
-
     cdef Py_ssize_t scratch_size(self) noexcept nogil:
         return self.buffers.size + 1
 

@@ -22,6 +22,9 @@ typedef struct {
     koil_comparison dot_products;
     void (*exponentiate)(double *values, ptrdiff_t n, double factor);
     double (*dot)(const double *a, const double *b, ptrdiff_t n);
+    double (*sum)(const double *values, ptrdiff_t n);
+    double (*absolute_dot)(const double *a, const double *b, ptrdiff_t n);
+    ptrdiff_t (*net_rank)(const double *values, ptrdiff_t n, double x);
     void (*add_multiple)(double *target, const double *source, ptrdiff_t n, double factor);
     void (*symmetric_product)(const double *matrix, ptrdiff_t n, const double *vector,
                               double *out);

@@ -90,6 +90,7 @@ TARGET static void ROUTINE(add_multiple)(double *restrict target,
 }
 
 #include "routines_bayesian.h"
+#include "routines_ensemble.h"
 
 static const koil_routines ROUTINE(table) = {
     .name = PATH,
@@ -98,6 +99,9 @@ static const koil_routines ROUTINE(table) = {
     .dot_products = ROUTINE(dot_products),
     .exponentiate = ROUTINE(exponentiate),
     .dot = ROUTINE(dot),
+    .sum = ROUTINE(sum),
+    .absolute_dot = ROUTINE(absolute_dot),
+    .net_rank = ROUTINE(net_rank),
     .add_multiple = ROUTINE(add_multiple),
     .symmetric_product = ROUTINE(symmetric_product),
     .add_square = ROUTINE(add_square),

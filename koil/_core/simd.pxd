@@ -14,6 +14,13 @@ cdef extern from "routines.h" nogil:
         # values = exp(factor * values)
         void exponentiate(double* values, Py_ssize_t n, double factor) noexcept nogil
         double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil
+        double sum(const double* values, Py_ssize_t n) noexcept nogil
+        # The sum of |a[i] * b[i]|.
+        double absolute_dot(
+            const double* a, const double* b, Py_ssize_t n
+        ) noexcept nogil
+        # How many of the values lie below x, less how many lie above it.
+        Py_ssize_t net_rank(const double* values, Py_ssize_t n, double x) noexcept nogil
         # target += factor * source
         void add_multiple(
             double* target, const double* source, Py_ssize_t n, double factor

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +41,7 @@ class MKLClassifier(StreamClassifier):
         no limit.
     n_neighbors : int, default=5
         The most stored vectors that a member pairs one row with.
-    C : float, default=32.0
+    C : float, default=16.0
         Scales the loss, and with it both the step and the discount.
     eta : float, default=0.01
         The learning rate, in (0, 1]. Members do not forget with time.
@@ -98,7 +98,7 @@ class MKLClassifier(StreamClassifier):
         policy: str | Policy = "fifo++",
         budget: Budget = 100,
         n_neighbors: int = 5,
-        C: float = 32.0,
+        C: float = 16.0,
         eta: float = 0.01,
         learning_rate: str = "constant",
         loss: str = "hinge",
@@ -121,6 +121,14 @@ class MKLClassifier(StreamClassifier):
         self.shuffle = shuffle
         self.random_state = random_state
         self.n_jobs = n_jobs
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as for the other learners; `combine` applies at once."""
+        if "combine" in params and self.__sklearn_is_fitted__():
+            settings = self._settings | {"combine": params["combine"]}
+            with self._learner as ensemble:
+                self._restore(settings, ensemble.sparse, ensemble.get_state())
+        return super().set_params(**params)
 
     @property
     def kernels_(self) -> list[KernelFunction]:
@@ -185,7 +193,7 @@ class MKLClassifier(StreamClassifier):
         names = [repr(kernels[i]) for i in ensemble.take_news()]
         outcome = (
             "No sound member is left, so scores stay finite but may rank badly."
-            if ensemble.diverged().all()
+            if ensemble.all_diverged()
             else "Dropped from the ensemble; the other members go on."
         )
         warnings.warn(

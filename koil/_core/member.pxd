@@ -1,0 +1,30 @@
+from koil._core.pairwise cimport PairwiseLearner
+from koil._core.row cimport Row
+from koil._core.track_record cimport TrackRecord
+
+# Beside the outcomes of PairwiseLearner.plan: the member sits this row out.
+cdef enum:
+    SKIPPED = -2
+
+
+# One kernel's learner within an ensemble.
+cdef class Member:
+    cdef PairwiseLearner learner
+    cdef TrackRecord record
+    cdef bint votes
+
+    # Of the step in progress.
+    cdef int outcome
+    cdef double loss, reading
+
+    # Whether it has had enough rows of this side until the other has come.
+    cdef bint is_waiting(self, int side) noexcept nogil
+    # As in PairwiseLearner: the first may fail, and changes nothing that lasts.
+    cdef int plan(self, const Row* x, int side, double weight) except -1 nogil
+    cdef int carry_out(self, int side) except -1 nogil
+
+    # What it makes of a row: from -1 to 1, or NaN if the kernel overflows.
+    cdef double opine(self, const double* similarities) noexcept nogil
+    # The same for the row of the step in progress, reusing what `plan` has found.
+    cdef double opine_in_step(self, const Row* x) except? -2 nogil
+    cdef double read(self, const double* similarities) noexcept nogil

@@ -1,0 +1,80 @@
+"""The ensemble of docs/multiple-kernels.md, with nothing cached. Labels: +1 and -1."""
+
+from collections import deque
+
+import numpy as np
+
+from tests.reference.pairwise import ReferenceKOIL
+
+
+class Member:
+    def __init__(self, learner):
+        self.learner = learner
+        self.readings = {y: deque(maxlen=128) for y in (-1, 1)}
+
+    def is_waiting(self, y):
+        buffers = self.learner.buffers
+        return not buffers[-y] and buffers[y].n_seen >= 100
+
+    def read(self, X):
+        buffers = self.learner.buffers.values()
+        terms = np.hstack(
+            [self.learner.kernel(X, b.vectors) * b.weights for b in buffers]
+        )
+        mass = np.abs(terms).sum(axis=1)
+        return terms.sum(axis=1) / np.sqrt(np.where(mass > 0, mass, 1))
+
+    def merit(self):
+        negatives, positives = map(np.array, self.readings.values())
+        n = min(len(negatives), len(positives))
+        auc = (1 + np.sign(positives[:, None] - negatives).mean()) / 2 if n else 0.5
+        return (0.5 - (auc - 0.5) * n / (n + 3)) ** -3
+
+    def opinion(self, X):
+        sides = [np.array(side or [0.0]) for side in self.readings.values()]
+        centre = np.mean([side.mean() for side in sides])
+        spread = np.sqrt(np.mean([((side - centre) ** 2).mean() for side in sides]))
+        z = (self.read(X) - centre) / (spread or 1.0)
+        return z / (1 + np.abs(z))
+
+    def vote(self, X):
+        return np.sign(self.learner.decision_function(X))
+
+
+class ReferenceMKL:
+    def __init__(self, n_features, kernels, discount, random_state, **step):
+        self.discount, self.combine = discount, "score"
+        self.rng = np.random.default_rng(random_state)
+        step |= {"decays": False, "random_state": self.rng}
+        self.members = [Member(ReferenceKOIL(n_features, k, **step)) for k in kernels]
+        self.log_weights = np.zeros(len(kernels))
+
+    def chances(self):
+        return np.exp(self.log_weights - self.log_weights.max())
+
+    def step(self, x, y, weight):
+        for i, chance in enumerate(self.chances()):
+            member = self.members[i]
+            if (chance == 1 or self.rng.random() < chance) and not member.is_waiting(y):
+                member.readings[y].append(member.read(x[None])[0])
+                loss = weight * member.learner.step(x, y, weight)
+                self.log_weights[i] -= self.discount * loss
+
+    def fit(self, X, y, sample_weight=None):
+        weights = np.ones(len(y)) if sample_weight is None else sample_weight
+        for x, label, weight in zip(X, y, weights, strict=True):
+            if weight > 0:
+                self.step(x, label, weight)
+        return self
+
+    def weights(self):
+        if self.combine == "vote":
+            shares = self.chances()
+        else:
+            shares = np.array([member.merit() for member in self.members])
+            shares[shares < 0.02 * shares.max()] = 0
+        return shares / shares.sum()
+
+    def decision_function(self, X):
+        ask = Member.vote if self.combine == "vote" else Member.opinion
+        return self.weights() @ [ask(member, X) for member in self.members]
