@@ -68,7 +68,9 @@ def test_a_row_is_scored_alike_in_and_out_of_a_step(combine):
 
 def test_a_member_that_loses_is_seldom_trained_and_never_scored():
     X, y = make_synthetic("Syn1", random_state=0)
-    model = MKLClassifier(kernels=[Gaussian(gamma=32), counted_linear], random_state=0)
+    model = MKLClassifier(
+        kernels=[Gaussian(gamma=32), counted_linear], C=4, random_state=0
+    )
     calls.clear()
     model.fit(X, y)
     assert 0 < calls["linear"] < len(y) / 2
