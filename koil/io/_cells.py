@@ -132,6 +132,11 @@ def read_date(text: str) -> Readings:
     }
 
 
+def read_time(text: str) -> Readings:
+    """Return the seconds from midnight to a folded time of day."""
+    return read_date(f"1970-01-01 {text}")
+
+
 def _seconds(date: re.Match[str], month: int, day: int) -> float | None:
     year, hour = int(date["year"]), int(date["hour"] or 0)
     if len(date["year"]) == 2:

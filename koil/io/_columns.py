@@ -15,7 +15,9 @@ from koil.io._rows import LineNumbers, distinct, first_line, matches
 
 Encoder = Callable[[pa.Array, LineNumbers, NDArray[np.float64]], None]
 
-KINDS = ("number", "flag", "date", "datetime", "text")
+# A column with no value in the first rows is "empty" until one makes it a "number" or
+# "numbered": text that has room for one feature only, the number of its category.
+KINDS = ("number", "flag", "date", "datetime", "time", "text", "empty", "numbered")
 DATE_PARTS = {"date": ("days", "weekday"), "datetime": ("days", "weekday", "hour")}
 
 # A learner's width is fixed, yet categories keep arriving. The late ones share three
@@ -62,6 +64,9 @@ class Column:
             "number": f"number in {self.unit}" if self.unit else "number",
             "flag": "yes or no",
             "datetime": "date and time",
+            "time": "time of day",
+            "empty": "empty so far",
+            "numbered": f"text, numbered ({listed(self.categories, 5)})",
             "text": f"text ({listed(self.categories, 5)})",
         }
         name = self.name if self.name.isprintable() else shown(self.name)
@@ -93,6 +98,9 @@ class TextEncoder:
             place = int(np.argmax(unknown))
             self._warn(texts[place], first_line(lines, places, place))
         codes = found[places]
+        if self._column.kind == "numbered":
+            out[:, 0] = np.where(codes >= 0, codes + 1, np.nan)
+            return
         n_one_hot = self._column.n_one_hot
         own = np.flatnonzero((codes >= 0) & (codes < n_one_hot))
         out[own, codes[own]] = 1.0

@@ -1,10 +1,10 @@
-"""Columns of dates, as days since 1970, the weekday and the hour."""
+"""Columns of dates and times, as days since 1970, the weekday and the hour."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from koil.io._cells import Readings, read_date
+from koil.io._cells import Readings, read_date, read_time
 from koil.io._quantities import Floats, QuantityEncoder
 from koil.io._rows import LineNumbers, distinct, matches
 
@@ -54,10 +54,32 @@ class DateEncoder(QuantityEncoder):
                 days[place] = readings[self.style]
             elif len(readings) == 2 and len(set(readings.values())) == 1:
                 days[place] = min(readings.values())
-        clocks = pc.binary_join_element_wise(
-            "1970-01-01", pc.list_element(parts, 1), " "
+        return days[places] + _clock_seconds(pc.list_element(parts, 1))
+
+
+class TimeEncoder(QuantityEncoder):
+    noun = "time"
+    remedy = ""
+    telling = "^$"  # Times are written in one style.
+
+    def __call__(self, cells: pa.Array, lines: LineNumbers, out: Floats) -> None:
+        out[:, 0] = self.values(cells, lines) % _SECONDS_A_DAY / 3600
+
+    def _readings(self, text: str) -> Readings:
+        return read_time(text)
+
+    def _plain_pattern(self) -> str:
+        return r"^\d\d:\d\d(:\d\d(\.\d{1,6})?)?$"
+
+    def _cast(self, cells: pa.Array) -> Floats | None:
+        return (
+            _clock_seconds(cells) if _all_match(cells, self._plain_pattern()) else None
         )
-        return days[places] + _seconds(clocks.cast(pa.timestamp("s")))
+
+
+def _clock_seconds(clocks: pa.Array) -> Floats:
+    moments = pc.binary_join_element_wise("1970-01-01", clocks, " ")
+    return _seconds(moments.cast(pa.timestamp("us")))
 
 
 def _all_match(cells: pa.Array, pattern: str) -> bool:

@@ -11,7 +11,7 @@ from koil.io._lines import Lines
 from koil.io._names import Names, check_width, position
 from koil.io._options import Options
 from koil.io._preview import Preview, Record
-from koil.io._report import InputError, listed
+from koil.io._report import InputError, Report, listed
 from koil.io._schema import TableLayout
 
 _ROWS_TO_COMPARE = 20
@@ -25,7 +25,10 @@ class Header(NamedTuple):
 
 def find_header(lines: Lines, options: Options, layout: TableLayout | None) -> Header:
     """Return the header, and leave `lines` at the first row."""
-    finder = _Finder(lines, options)
+    likely = "," if isinstance(options.features, list) else None
+    if layout is not None and layout.separator != " ":
+        likely = layout.separator or ","
+    finder = _Finder(Preview(lines, options.separator, likely), options, lines.report)
     if layout is not None and (options.header is False or not layout.has_header):
         unlabelled = [name for name in layout.names if name != layout.label]
         numeric = any(column.kind == "number" for column in layout.columns)
@@ -47,9 +50,8 @@ def find_header(lines: Lines, options: Options, layout: TableLayout | None) -> H
 class _Finder:
     """Only `by_shape` looks past the header: the others serve live pipes."""
 
-    def __init__(self, lines: Lines, options: Options) -> None:
-        self.preview = Preview(lines, options.separator)
-        self._options, self._report = options, lines.report
+    def __init__(self, preview: Preview, options: Options, report: Report) -> None:
+        self.preview, self._options, self._report = preview, options, report
 
     def by_names(self, wanted: list[str]) -> Header:
         """Find the line that names the model's columns, or else comes closest."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
-from koil.io._cells import MISSING, TRUTH, key, read_date, read_number
+from koil.io._cells import MISSING, TRUTH, key, read_date, read_number, read_time
 from koil.io._columns import Column
 from koil.io._labels import infer_classes, label_key
 from koil.io._names import Names
@@ -183,6 +183,8 @@ def _infer_column(
             return Column(name, "datetime")
         if pa.types.is_date(cells.type):
             return Column(name, "date")
+        if not counts and role is None:
+            return Column(name, "empty")
         if 2 * matches(as_text(cells), _PLAIN_NUMBER).sum() > len(cells):
             return Column(name, "number")
         # A few words among numbers are faults, to be reported with their lines.
@@ -193,6 +195,8 @@ def _infer_column(
         if 2 * sum(counts[text] for text in dates) >= counts.total():
             timed = any(":" in text for text in dates)
             return Column(name, "datetime" if timed else "date")
+        if 2 * sum(counts[text] for text in counts if read_time(text)) > counts.total():
+            return Column(name, "time")
         # A lone "f" or "n" could as well stand for female or north.
         if counts.keys() <= TRUTH.keys() and (
             len({TRUTH[text] for text in counts}) == 2 or min(map(len, counts)) > 1

@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from koil.io._cells import Readings, read_number
-from koil.io._columns import Column
+from koil.io._cells import Readings, key, read_number
+from koil.io._columns import Column, TextEncoder
 from koil.io._quantities import Floats, QuantityEncoder
 from koil.io._report import Report, shown
-from koil.io._rows import LineNumbers
+from koil.io._rows import LineNumbers, distinct
 
 
 class NumberEncoder(QuantityEncoder):
@@ -69,6 +69,37 @@ class NumberEncoder(QuantityEncoder):
             if self.style == ",":
                 cells = _with_text(cells, text.replace(b",", b"."))
         return _floats(cells.cast(pa.float64()))
+
+
+class UndecidedEncoder(NumberEncoder):
+    """A column that has been empty so far. Its first value decides its kind."""
+
+    def __init__(
+        self,
+        column: Column,
+        missing: frozenset[str],
+        report: Report,
+        style: str | None,
+        *,
+        frozen: bool,
+    ) -> None:
+        super().__init__(column, missing, report, style)
+        self._frozen = frozen
+        self._as_text = TextEncoder(column, missing, report, frozen=frozen)
+
+    def __call__(self, cells: pa.Array, lines: LineNumbers, out: Floats) -> None:
+        column = self.column
+        if column.kind == "empty" and not self._frozen:
+            texts = (key(text) for text in distinct(cells)[0])
+            if first := next((text for text in texts if text not in self._missing), ""):
+                readings, unit = read_number(first)
+                column.kind, column.unit = "number" if readings else "numbered", unit
+        if column.kind == "number":
+            super().__call__(cells, lines, out)
+        elif column.kind == "numbered":
+            self._as_text(cells, lines, out)
+        else:
+            out[:] = np.nan
 
 
 def _floats(array: pa.Array) -> Floats:

@@ -48,11 +48,12 @@ class Record:
 class Preview:
     """Reads no further than it is asked to, so that a pipe is never kept waiting."""
 
-    def __init__(self, lines: Lines, separator: str | None) -> None:
+    def __init__(self, lines: Lines, separator: str | None, likely: str | None) -> None:
         self._lines = lines
         self.text = b""
         self._start = 0
-        self.separators = [separator] if separator else [*_SEPARATORS]
+        guesses = dict.fromkeys(filter(None, [likely, *_SEPARATORS]))
+        self.separators = [separator] if separator else [*guesses]
         self._reaches(0)
         hint = re.match(rb'(?i)"?sep=(.)"?[,;\t ]*\n', self.text)
         if hint and can_separate(hinted := hint[1].decode("latin-1")):

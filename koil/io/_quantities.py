@@ -20,6 +20,7 @@ from koil.io._rows import LineNumbers, as_text, distinct, first_line, matches
 
 Floats = NDArray[np.float64]
 
+_FEW = 15
 _STYLE_NAMES = {".": "a decimal point", ",": "a decimal comma"}
 
 
@@ -47,9 +48,17 @@ class QuantityEncoder(ABC):
         """Count a few cells that make sense in one style only."""
         if not pa.types.is_string(sample.type):
             return Counter()
-        texts, _ = distinct(sample.filter(matches(sample, self.telling)))
-        readings = (self._readings(fold(text)) for text in texts)
-        return Counter(islice((min(r) for r in readings if len(r) == 1), 15))
+        counts: Counter[str] = Counter()
+        for part in (
+            sample[:_FEW],
+            sample[_FEW:],
+        ):  # The first part nearly always does.
+            texts, _ = distinct(part.filter(matches(part, self.telling)))
+            readings = (self._readings(fold(text)) for text in texts)
+            counts.update(islice((min(r) for r in readings if len(r) == 1), _FEW))
+            if counts.total() >= 3:
+                break
+        return counts
 
     def remember_style(self) -> None:
         """Keep the style in the schema, for files whose first cells do not tell."""

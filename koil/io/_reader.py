@@ -85,7 +85,7 @@ class Reader:
         with self._closing:
             for batch in self._batches:
                 n_rows += len(batch.lines)
-                n_positive += np.count_nonzero(batch.y == 1)
+                n_positive += int(np.count_nonzero(batch.y == 1))
                 yield batch
         if self._expects_positive and n_rows and not n_positive:
             self._source.report.warn(

@@ -5,9 +5,10 @@ from types import NoneType
 from typing import Any, Self
 
 from koil.io._cells import DATE_STYLES, NUMBER_STYLES
-from koil.io._columns import KINDS, LATE_CODES, Column
+from koil.io._columns import DATE_PARTS, KINDS, LATE_CODES, Column
 from koil.io._labels import Classes, label_key
 from koil.io._limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_INDEX
+from koil.io._options import can_separate
 
 _VERSION = 1
 
@@ -163,6 +164,10 @@ def _load_table(data: Any) -> TableLayout:
         has_header=bool,
         separator=(str, NoneType),
     )
+    separator = data["separator"]
+    _require(
+        separator is None or can_separate(separator), "its separator cannot be one"
+    )
     names = _load_texts(data["names"], "the column names")
     _require(len(names) <= MAX_COLUMNS, "it has too many columns")
     columns = [_load_column(column) for column in data["columns"]]
@@ -187,7 +192,7 @@ def _load_column(data: Any) -> Column:
     categories = _load_texts(data["categories"], f"the categories of {what}")
     column = Column(**data | {"categories": categories})
     _require(column.kind in KINDS, f"{what} is of an unknown kind")
-    styles = NUMBER_STYLES if column.kind == "number" else DATE_STYLES
+    styles = DATE_STYLES if column.kind in DATE_PARTS else NUMBER_STYLES
     _require(column.style in (None, *styles), f"{what} has an unknown style")
     _require(
         0 <= column.n_one_hot <= MAX_CATEGORIES

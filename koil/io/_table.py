@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from koil.io._cells import MISSING
 from koil.io._columns import Column, Encoder, FlagEncoder, TextEncoder
-from koil.io._dates import DateEncoder
+from koil.io._dates import DateEncoder, TimeEncoder
 from koil.io._infer import infer_schema, is_flat
 from koil.io._labels import LabelEncoder
 from koil.io._limits import BATCH_CELLS, SAMPLE_CELLS, SAMPLE_ROWS
 from koil.io._names import Names
-from koil.io._numbers import NumberEncoder
+from koil.io._numbers import NumberEncoder, UndecidedEncoder
 from koil.io._options import Options
 from koil.io._quantities import QuantityEncoder
 from koil.io._report import Report, shown
@@ -85,12 +85,18 @@ class TableBatches:
     def _encoder(self, column: Column) -> Encoder:
         options, report = self._options, self._report
         missing = MISSING | set(self.schema._missing)
-        if column.kind == "text":
+        if column.kind in ("text", "numbered"):
             return TextEncoder(column, missing, report, frozen=options.frozen)
         if column.kind == "flag":
             return FlagEncoder(column, missing, report)
         if column.kind == "number":
             return NumberEncoder(column, missing, report, options.decimal)
+        if column.kind == "empty":
+            return UndecidedEncoder(
+                column, missing, report, options.decimal, frozen=options.frozen
+            )
+        if column.kind == "time":
+            return TimeEncoder(column, missing, report, None)
         return DateEncoder(column, missing, report, options.dates)
 
     def _settle_styles(self, sample: Rows, separator: str | None) -> None:

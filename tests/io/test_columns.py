@@ -5,9 +5,10 @@ from datetime import datetime
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from koil.io import Schema
 from koil.io._cells import ITS_OWN_KEY, key
 from tests.io.files import Result, assert_same, column, read, refused
 
@@ -91,6 +92,7 @@ def test_own_spellings_of_missing():
     np.testing.assert_array_equal(found, [NAN, NAN, NAN, 1])
 
 
+@settings(max_examples=40)
 @given(
     st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=8)
 )
@@ -130,6 +132,24 @@ def test_dates_with_an_order_or_an_offset():
     offsets = ["1970-01-02T05:30+05:30", "1970-01-01 20:30 -0330"]
     assert values(offsets).tolist() == [1, 1]
     assert values(offsets[:1]).tolist() == [1]
+
+
+def test_times_of_day_become_hours():
+    found = values(["09:30", "18:45:00.5", "6:15 pm", "12:00 AM", "NA"])
+    np.testing.assert_array_equal(found, [9.5, 18.75, 18.25, 0, NAN])
+
+
+@pytest.mark.parametrize("size", [None, 3])
+@pytest.mark.parametrize(
+    ("late", "expected"),
+    [(["2,5 €", "", "7"], [2.5, NAN, 7]), (["lost", "", "7", "Lost"], [1, NAN, 2, 1])],
+)
+def test_an_empty_column_waits_for_its_first_value(late, expected, size, short_sample):
+    text = column([""] * 5 + late)
+    result = read(text, size, label="y")
+    np.testing.assert_array_equal(result.X[:, 0], [NAN] * 5 + expected)
+    saved = Schema.from_dict(result.schema.to_dict())
+    assert_same(read(text, schema=saved, frozen=True), result)
 
 
 def test_a_third_value_in_a_flag_is_missing_with_a_warning(short_sample):

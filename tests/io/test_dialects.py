@@ -99,11 +99,11 @@ def test_lines_count_titles_blanks_and_quoted_breaks(size):
 
 
 def test_other_encodings_warn_or_are_named():
-    text = "город,y\nОмск,0\nТверь,1\n"
+    text = "city,y\n" + "\n".join(["Южный,0", "Клин,1"])
     (warning,) = read(text.encode("cp1251"), label="y").warnings
-    assert re.search("line 1: .*not UTF-8.*--encoding", warning)
+    assert re.search("line 2: .*not UTF-8.*--encoding", warning)
     named = read(text.encode("cp1251"), label="y", encoding="cp1251")
-    assert named.schema.feature_names[0] == "город=омск"
+    assert named.schema.feature_names[0] == "city=южный"
     refused(
         b"a,y\n1,0\n\xff,1\n", "line 3: .*not valid utf-8", label="y", encoding="utf8"
     )

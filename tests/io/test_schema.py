@@ -79,6 +79,11 @@ def test_columns_are_matched_by_name(schema):
     refused("price,city,when\n1,a,2024-01-21\n", "lacks: 'y'", schema=schema)
 
 
+def test_an_unusual_separator_is_remembered():
+    first = read("a^y\n1^0\n", label="y", separator="^")
+    assert_same(read("y^a\n0^1\n", schema=first.schema), first)
+
+
 def test_a_frozen_schema_does_not_change(schema):
     result = read(HEADER + "1;new;2024-01-21;0\n", schema=schema, frozen=True)
     assert not result.X[0, 1:6].any()
