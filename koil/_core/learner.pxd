@@ -3,6 +3,10 @@ from libc.stdint cimport int64_t
 from koil._core.random cimport Random
 from koil._core.row cimport Row
 
+# The most rows that `score_block` is given at once.
+cdef enum:
+    ROWS_SCORED_TOGETHER = 16
+
 
 # Runs rows through `step` and `score`, which each learner defines.
 cdef class Learner:

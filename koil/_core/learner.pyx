@@ -16,9 +16,6 @@ from koil._core.rows cimport Rows
 # Some tens of milliseconds: taking the GIL more often would slow other threads.
 cdef double WORK_BETWEEN_SIGNALS = 2e8
 
-cdef enum:
-    ROWS_SCORED_TOGETHER = 16
-
 cdef object ndarray = np.ndarray, ascontiguousarray = np.ascontiguousarray
 cdef object FLOAT = np.dtype(np.float64)
 

@@ -4,6 +4,13 @@
  * KOIL_BLOCK that i is in. Sizes are multiples of KOIL_BLOCK, so no loop has a tail.
  */
 
+TARGET static inline double ROUTINE(add_four)(double sum, const double *factors, double a,
+                                              double b, double c, double d)
+{
+    return MULADD(factors[3], d,
+                  MULADD(factors[2], c, MULADD(factors[1], b, MULADD(factors[0], a, sum))));
+}
+
 /* out = matrix vector, four rows at a time. An entry serves for its mirror image too. */
 TARGET static void ROUTINE(symmetric_product)(const double *restrict matrix, ptrdiff_t n,
                                               const double *restrict vector,
@@ -27,11 +34,11 @@ TARGET static void ROUTINE(symmetric_product)(const double *restrict matrix, ptr
                 const ptrdiff_t j = first + lane;
                 const double a = matrix[j], b = matrix[width + j];
                 const double c = matrix[2 * width + j], d = matrix[3 * width + j];
-                sums[0][lane] += a * vector[j];
-                sums[1][lane] += b * vector[j];
-                sums[2][lane] += c * vector[j];
-                sums[3][lane] += d * vector[j];
-                out[j] += (a * own[0] + b * own[1]) + (c * own[2] + d * own[3]);
+                sums[0][lane] = MULADD(a, vector[j], sums[0][lane]);
+                sums[1][lane] = MULADD(b, vector[j], sums[1][lane]);
+                sums[2][lane] = MULADD(c, vector[j], sums[2][lane]);
+                sums[3][lane] = MULADD(d, vector[j], sums[3][lane]);
+                out[j] = ROUTINE(add_four)(out[j], own, a, b, c, d);
             }
         }
         for (int row = 0; row < 4; row++)
@@ -48,12 +55,12 @@ TARGET static void ROUTINE(add_square)(double *restrict matrix, ptrdiff_t n,
         const ptrdiff_t width = (i | (KOIL_BLOCK - 1)) + 1;
         const double factor = sign * v[i];
         for (ptrdiff_t j = 0; j < width; j++)
-            matrix[j] += factor * v[j];
+            matrix[j] = MULADD(factor, v[j], matrix[j]);
         matrix += width;
     }
 }
 
-/* matrix += a b' + b a' */
+/* matrix += a b' + b a'; fusing either product would break the symmetry. */
 TARGET static void ROUTINE(add_cross)(double *restrict matrix, ptrdiff_t n,
                                       const double *restrict a, const double *restrict b)
 {
@@ -74,9 +81,8 @@ TARGET static void ROUTINE(add_rows)(double *restrict target, ptrdiff_t n,
 
     for (; k + 4 <= n_rows; k += 4, rows += 4 * stride)
         for (ptrdiff_t j = 0; j < n; j++)
-            target[j] += (factors[k] * rows[j] + factors[k + 1] * rows[stride + j])
-                         + (factors[k + 2] * rows[2 * stride + j]
-                            + factors[k + 3] * rows[3 * stride + j]);
+            target[j] = ROUTINE(add_four)(target[j], factors + k, rows[j], rows[stride + j],
+                                          rows[2 * stride + j], rows[3 * stride + j]);
     for (; k < n_rows; k++, rows += stride)
         ROUTINE(add_multiple)(target, rows, n, factors[k]);
 }

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
-from koil._core.bayesian.learner import BayesianLearner, Uncertainty
+from koil._core.bayesian.learner import BayesianLearner
+from koil._core.bayesian.uncertainty import Uncertainty
 from koil._estimators.base import StreamClassifier
 from koil._estimators.settings import Budget, Seed, make_rng
 from koil._estimators.support import SupportVectorsMixin
@@ -56,6 +57,8 @@ class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
         In the units they came in.
     dual_coef_ : ndarray of shape (1, n_vectors)
         The weights of the kernel's values between scaled rows.
+    feature_importances_ : ndarray of shape (n_features,)
+        The learned weights of the features; 0 for one that has not varied.
     intercept_ : ndarray of shape (1,)
     n_support_ : ndarray of shape (2,)
     n_samples_seen_ : int
@@ -132,6 +135,12 @@ class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
             self._learner.sparse,
             make_rng(0),
         )
+
+    @property
+    def feature_importances_(self) -> NDArray[np.float64]:
+        """Each feature's weight in the distance between rows; the weights sum to 1."""
+        with self._fitted_learner() as learner:
+            return learner.feature_weights()
 
     def decision_function(self, X: ArrayLike, *, return_std: bool = False) -> Any:
         """Score each row; scores rise towards `classes_[1]`.

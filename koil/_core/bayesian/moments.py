@@ -37,8 +37,9 @@ def review_moments(statistics: Statistics, stored: Matrix) -> None:
     mean, sd = columns["mean"][lines], np.sqrt(columns["variance"][lines])
     spoilt = np.abs(mean - middle) + sd > (high - low)[lines]
     spoilt = (spoilt | (statistics.n_sampled <= SAMPLE_SIZE)) & ~np.isnan(reach)
-    lines = lines[spoilt]
-    _restart(statistics, lines, np.clip(values[:, spoilt], low[lines], high[lines]))
+    lines, values = lines[spoilt], values[:, spoilt]
+    values[(values < low[lines]) | (values > high[lines])] = np.nan
+    _restart(statistics, lines, values)
 
     # Where too few values are known, one new value may at most triple the variance.
     mean, sd = columns["mean"], np.sqrt(columns["variance"])

@@ -3,7 +3,6 @@
 import numpy as np
 
 from koil._core.arrays import zeros
-from koil._core.bayesian.linalg import mirrored
 
 cimport cython
 from libc.math cimport sqrt
@@ -14,7 +13,7 @@ from koil._core.simd cimport BLOCK, simd
 
 @cython.final
 cdef class Posterior:
-    """Copies S and Q, and works in place on `weights`, whose length is its room."""
+    """Copies the symmetric S and Q; works in place on `weights`, up to its length."""
 
     def __init__(self, double[::1] weights, S, Q):
         cdef Py_ssize_t room = padded(weights.shape[0])
@@ -98,9 +97,11 @@ cdef class Posterior:
             costs[i] = removal_cost(self.a[i], self.S[at(i, i)], self.Q[at(i, i)])
         return np.asarray(costs)
 
-    def matrices(self):
-        """Copies of S and Q."""
-        return unpacked(self.S, self.size), unpacked(self.Q, self.size)
+    def matrix_S(self):
+        return unpacked(self.S, self.size)
+
+    def matrix_Q(self):
+        return unpacked(self.Q, self.size)
 
 
 cdef inline double removal_cost(double a, double S, double Q) noexcept nogil:
@@ -157,7 +158,7 @@ cdef void move(double* matrix, Py_ssize_t last, Py_ssize_t slot) noexcept nogil:
 
 
 cdef double[::1] packed(matrix, Py_ssize_t room):
-    cdef const double[:, :] square = mirrored(matrix)
+    cdef const double[:, :] square = matrix
     cdef double[::1] values = zeros((at(room, 0),))
     cdef Py_ssize_t i, j, n = square.shape[0]
     for i in range(n):

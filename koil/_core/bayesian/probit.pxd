@@ -9,6 +9,15 @@ cdef inline double normal_cdf(double z) noexcept nogil:
     return 0.5 * erfc(-M_SQRT1_2 * z)
 
 
+# A row is sure to update the posterior if its label had a probability of under 96%. An
+# easier one does so by lot, and then with a weight that makes up for its chance.
+cdef inline double chance_to_update(double margin) noexcept nogil:
+    cdef double least = 0.01
+    if margin > 4.0:  # spares most rows the cost of the normal distribution
+        return least
+    return min(max(normal_cdf(-margin) / 0.04, least), 1.0)
+
+
 # The slope q and the curvature r of the log likelihood in the mean of a Gaussian score.
 cdef inline Step derivatives(double y, double mean, double variance) noexcept nogil:
     cdef double spread = sqrt(1.0 + variance), z = y * mean / spread, hazard, excess
@@ -28,6 +37,8 @@ cdef inline Step weighted_step(
     double y, double mean, double variance, double weight
 ) noexcept nogil:
     cdef Step step = derivatives(y, mean, variance)
-    cdef double factor = weight / (1.0 - (weight - 1.0) * step.r * variance)
+    # More would leave so small a variance that rounding could turn it negative.
+    cdef double copies = min(weight, 1e8)
+    cdef double factor = copies / (1.0 - (copies - 1.0) * step.r * variance)
     step.q, step.r = factor * step.q, factor * step.r
     return step

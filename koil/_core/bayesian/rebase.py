@@ -68,10 +68,8 @@ class Model:
     Q: Array
 
 
-def take_snapshot(
-    scaler: Scaler, buffers: Any, raw: Matrix, S: Array, retention: float
-) -> Snapshot:
-    """Copy a model and settle its fresh rows; of the older, `retention` is kept."""
+def take_snapshot(scaler: Scaler, buffers: Any, raw: Matrix, S: Array) -> Snapshot:
+    """Copy a model, with the lessons of its fresh rows drawn."""
     state = buffers.get_state()
     a, statistics = state["weights"], scaler.statistics(with_zeros=True)
     if statistics and statistics.n_fresh.any():
@@ -83,7 +81,6 @@ def take_snapshot(
             relevance.tune_gains(statistics, lines, vectors, slopes, a, S)
         relevance.tune_sharpness(statistics)
         statistics.settle()
-        statistics.forget(retention)
     return Snapshot(
         raw=raw,
         positive=state["positive"],
@@ -96,9 +93,17 @@ def take_snapshot(
     )
 
 
-def rebased(old: Snapshot, kernel: object, budgets: Sequence[int | None]) -> Model:
-    """The model that the same evidence gives under the newest scaling, within budget."""
-    scaler = _new_scaler(old.statistics, old.raw)
+def rebased(
+    old: Snapshot, kernel: object, budgets: Sequence[int | None], retention: float
+) -> Model:
+    """The model that the same evidence gives under the newest scaling, within budget.
+
+    In the statistics, the rows so far will count for `retention` of what they did.
+    """
+    if old.statistics and len(old.a):
+        _rescale(old.statistics, old.raw)
+        old.statistics.forget(retention)
+    scaler = _scaler(old.statistics, old.raw)
     vectors, slots = scaler.scaled(old.raw), np.arange(len(old.a))
     counts = np.bincount(old.positive, minlength=2).tolist()
     room = [n and max(n, count) for n, count in zip(budgets, counts, strict=True)]
@@ -114,31 +119,30 @@ def rebased(old: Snapshot, kernel: object, budgets: Sequence[int | None]) -> Mod
 
     if room != list(budgets):
         posterior = Posterior(a, S, Q)
-        slots = _trim(posterior, old.positive, np.subtract(counts, _limits(budgets)))
-        a, (S, Q) = a[: len(slots)], posterior.matrices()
+        excess = np.array(
+            [(n or 0) - (b or 0) for n, b in zip(room, budgets, strict=True)]
+        )
+        slots = _trim(posterior, old.positive, excess)
+        a, S, Q = a[: len(slots)], posterior.matrix_S(), posterior.matrix_Q()
         buffers = _fill_buffers(old, vectors, slots, kernel, budgets)
     return Model(scaler, buffers, old.raw[slots], a, S, Q)
 
 
-def _limits(budgets: Sequence[int | None]) -> list[float]:
-    return [np.inf if budget is None else budget for budget in budgets]
-
-
-def _new_scaler(statistics: Statistics | None, raw: Matrix) -> Scaler:
+def _rescale(statistics: Statistics, raw: Matrix) -> None:
+    review_moments(statistics, raw)
+    relevance.weigh_columns(statistics)
+    vectors = _scaler(statistics, raw).scaled(raw)
     n_rows, n_features = raw.shape
-    if statistics and n_rows:
-        review_moments(statistics, raw)
-        relevance.weigh_columns(statistics)
-        draft = Scaler(statistics, n_features=n_features, sparse=issparse(raw))
-        vectors = draft.scaled(raw)
-        variance = (vectors**2).sum() / n_rows - (vectors.mean(axis=0) ** 2).sum()
-        # Kernels set their default width for columns of unit variance.
-        wanted = statistics.sharpness * n_features
-        for name in ("factor", "odd_place"):
-            statistics.columns[name] *= np.sqrt(
-                wanted / (variance if variance > 1e-9 else 1.0)
-            )
-    return Scaler(statistics, n_features=n_features, sparse=issparse(raw))
+    variance = (vectors**2).sum() / n_rows - (vectors.mean(axis=0) ** 2).sum()
+    # Kernels set their default width for columns of unit variance.
+    wanted = statistics.sharpness * n_features
+    stretch = np.sqrt(wanted / (variance if variance > 1e-9 else 1.0))
+    statistics.columns["factor"] *= stretch
+    statistics.columns["odd_place"] *= stretch
+
+
+def _scaler(statistics: Statistics | None, raw: Matrix) -> Scaler:
+    return Scaler(statistics, n_features=raw.shape[1], sparse=issparse(raw))
 
 
 def _fill_buffers(

@@ -1,7 +1,15 @@
 from libc.stdint cimport int32_t, int64_t
 
+from koil._core.bayesian.posterior cimport Step
 from koil._core.row cimport Row
 from koil._core.vectors cimport Vectors
+
+# Transforming a value takes room for it standardised, for it scaled, and for its index.
+cdef enum:
+    SCRATCH_A_VALUE = 3
+
+# Enough to transform `n_values`; the caller frees it.
+cdef double* allocate_scratch(Py_ssize_t n_values) except NULL nogil
 
 
 # The fields of statistics.COLUMN, which describes them.
@@ -43,20 +51,14 @@ cdef class Scaler:
     cdef double n_fresh[2]
     cdef double misfit[5]
     cdef object n_settled, sharpness  # only handed on to the next rebase
+    cdef double[::1] scratch  # of the row being learned
 
-    # How many doubles `transform` needs.
-    cdef Py_ssize_t scratch_size(self) noexcept nogil
     # The result lives in `scratch`. Changes nothing else, so threads may share it.
     cdef Row transform(self, const Row* x, double* scratch) noexcept nogil
 
-    # Do all that could fail in noting `x`, so that the three below cannot.
-    cdef int reserve(self, const Row* x) except -1 nogil
-    # `scratch` must be as `transform` left it.
-    cdef void note_row(
-        self, const Row* x, int side, const double* scratch
-    ) noexcept nogil
+    # Transform a row to be learned, and do all that could fail in noting it.
+    cdef int meet(self, const Row* x, Row* scaled) except -1 nogil
+    cdef void note_row(self, const Row* x, int side) noexcept nogil
     cdef void note_sample(self, const Row* x) noexcept nogil
-    # The derivatives of the log likelihood at a score given before its label was seen.
-    cdef void note_fit(
-        self, double score, double slope, double curvature
-    ) noexcept nogil
+    # The derivatives of the log likelihood, at a score given before the label was seen.
+    cdef void note_fit(self, double score, Step derivatives) noexcept nogil

@@ -1,6 +1,6 @@
 from typing import Any, final
 
-from koil._core.bayesian.statistics import Statistics
+from koil._core.bayesian.statistics import Array, Statistics
 
 @final
 class Scaler:
@@ -14,4 +14,5 @@ class Scaler:
     @property
     def sparse(self) -> bool: ...
     def statistics(self, with_zeros: bool = False) -> Statistics | None: ...
+    def feature_weights(self) -> Array: ...
     def scaled(self, matrix: Any) -> Any: ...

@@ -10,6 +10,7 @@ from koil._core.sparse_vectors import SparseVectors
 
 cimport cython
 from libc.math cimport INFINITY, copysign, fabs, isinf, isnan, sqrt
+from libc.stdlib cimport malloc
 
 from koil._core.rows cimport Rows
 
@@ -27,6 +28,7 @@ cdef class Scaler:
     def __init__(self, statistics, *, Py_ssize_t n_features, bint sparse):
         cdef Py_ssize_t line
         self.n_features, self.sparse = n_features, sparse
+        self.scratch = np.empty(1)
         self.enabled = statistics is not None
         if not self.enabled:
             return
@@ -47,9 +49,6 @@ cdef class Scaler:
         self.n_sampled = statistics.n_sampled
         self.n_fresh, self.misfit = statistics.n_fresh, statistics.misfit
         self.n_settled, self.sharpness = statistics.n_settled, statistics.sharpness
-
-    cdef Py_ssize_t scratch_size(self) noexcept nogil:
-        return 3 * self.n_features  # standardised values, scaled ones, their indices
 
     cdef Row transform(self, const Row* x, double* scratch) noexcept nogil:
         cdef double* values = scratch + x.size
@@ -77,8 +76,12 @@ cdef class Scaler:
             n += values[n] != 0.0
         return make_row(n, values, indices)
 
-    cdef int reserve(self, const Row* x) except -1 nogil:
+    cdef int meet(self, const Row* x, Row* scaled) except -1 nogil:
         cdef Py_ssize_t most = self.n_features + 1
+        if self.scratch.shape[0] < SCRATCH_A_VALUE * x.size:
+            with gil:
+                self.scratch = np.empty(SCRATCH_A_VALUE * min(2 * x.size, most))
+        scaled[0] = self.transform(x, &self.scratch[0])
         if not self.enabled:
             return 0
         if self.columns.shape[0] < min(self.n_lines + x.size, most):
@@ -88,9 +91,8 @@ cdef class Scaler:
                 self.columns = enlarged(self.columns.base, shape)
         return self.sample.reserve(x)
 
-    cdef void note_row(
-        self, const Row* x, int side, const double* scratch
-    ) noexcept nogil:
+    cdef void note_row(self, const Row* x, int side) noexcept nogil:
+        cdef const double* standard = &self.scratch[0]
         cdef int32_t* line
         cdef Py_ssize_t j
         if not self.enabled:
@@ -102,16 +104,15 @@ cdef class Scaler:
                 if line[0] == 0:
                     line[0] = <int32_t> self.n_lines
                     self.n_lines += 1
-                count(&self.columns[line[0]], x.values[j], scratch[j], side, 1.0)
+                count(&self.columns[line[0]], x.values[j], standard[j], side, 1.0)
 
     cdef void note_sample(self, const Row* x) noexcept nogil:
         if self.enabled:
             self.sample.put(self.n_sampled % N_SAMPLES, x)
             self.n_sampled += 1
 
-    cdef void note_fit(
-        self, double score, double slope, double curvature
-    ) noexcept nogil:
+    cdef void note_fit(self, double score, Step derivatives) noexcept nogil:
+        cdef double slope = derivatives.q, curvature = -derivatives.r
         self.misfit[0] += slope
         self.misfit[1] += slope * score
         self.misfit[2] += curvature
@@ -138,10 +139,18 @@ cdef class Scaler:
             sharpness=self.sharpness,
         )
 
+    def feature_weights(self):
+        """Each feature's share in squared distances, were all of one shape."""
+        if not self.enabled:
+            return np.full(self.n_features, 1 / self.n_features)
+        columns = self.columns.base
+        weights = (columns["inverse_sd"] > 0) * columns["factor"] ** 2
+        return weights[self.line_of] / (weights.sum() or 1.0)
+
     def scaled(self, matrix):
         """The transformed rows of a matrix."""
         cdef Rows rows = Rows(matrix, self.sparse)
-        cdef double[::1] scratch = np.empty(self.scratch_size())
+        cdef double[::1] scratch = np.empty(SCRATCH_A_VALUE * rows.values.shape[0] + 1)
         cdef double[::1] values = np.empty(rows.values.shape[0])
         cdef int32_t[::1] indices = np.empty(rows.values.shape[0], dtype=np.int32)
         cdef Py_ssize_t[::1] starts = np.zeros(rows.size + 1, dtype=np.intp)
@@ -160,6 +169,14 @@ cdef class Scaler:
             return np.asarray(values).reshape(matrix.shape)
         parts = np.asarray(values)[:n], np.asarray(indices)[:n], np.asarray(starts)
         return csr_array(parts, shape=matrix.shape)
+
+
+cdef double* allocate_scratch(Py_ssize_t n_values) except NULL nogil:
+    cdef void* memory = malloc((SCRATCH_A_VALUE * n_values + 1) * sizeof(double))
+    if memory == NULL:
+        with gil:
+            raise MemoryError
+    return <double*> memory
 
 
 cdef inline Row make_row(
@@ -193,7 +210,7 @@ cdef inline void count(
     cdef double high = column.high if limited else MAX_RAW
     cdef double deviation = min(max(value, low), high) - column.mean
     column.fresh_counted[side] += n
-    if isnan(value):
+    if isinf(standard) and not low <= value <= high:  # NaN, or a sentinel
         column.fresh_missing += n
     else:
         column.fresh_sum += n * deviation

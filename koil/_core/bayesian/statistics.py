@@ -91,6 +91,7 @@ class Statistics:
         self.n_settled = self.n_settled * retention
         for name in _ADDITIVE:
             self.columns[name] *= retention
+        self.columns["log_gain"] *= retention
 
     def pooled(self, other: Self) -> Self:
         """The statistics of both streams, whose rows must all be settled."""
