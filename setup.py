@@ -50,6 +50,7 @@ setup(
             "boundscheck": CHECKED,
             "cdivision": True,
             "initializedcheck": CHECKED,
+            "show_performance_hints": not CHECKED,
             "wraparound": False,
         },
     ),
