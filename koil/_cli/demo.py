@@ -1,4 +1,4 @@
-"""`koil demo`: every policy on two small problems, with nothing to download."""
+"""`koil demo`: every learner and policy on two small problems, with nothing to download."""
 
 import argparse
 import time
@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from koil import KOILClassifier
+from koil import BayesianKOILClassifier, KOILClassifier, MKLClassifier
 from koil._core.simd import current_path
 from koil.datasets import make_synthetic
 from koil.kernels import Gaussian
@@ -20,7 +20,7 @@ def add_parser(subparsers: Any) -> None:
         "demo",
         help="learn two small problems and print AUC and speed",
         description="Learn a synthetic set and a real one in one pass, and print the "
-        "AUC on held-out rows and the rows learned a second, for each policy.",
+        "AUC on held-out rows and the rows learned a second, for each learner and policy.",
     )
     parser.set_defaults(run=run)
 
@@ -30,6 +30,7 @@ def run(args: argparse.Namespace) -> int:
     from sklearn.model_selection import train_test_split
 
     print(f"One pass over 70% of the rows, AUC on the rest ({current_path()} path).")
+    print("KOILClassifier is given C and a width; the others run at their defaults.")
     for title, X, y, settings in problems():
         X_train, X_test, y_train, y_test = train_test_split(
             X, y, test_size=0.3, stratify=y, random_state=0
@@ -58,8 +59,10 @@ def problems() -> Iterator[tuple[str, NDArray[Any], NDArray[Any], dict[str, Any]
 
 
 def models(settings: dict[str, Any]) -> Iterator[Any]:
+    yield BayesianKOILClassifier(random_state=0)
     for policy in POLICIES:
         yield KOILClassifier(policy=policy, random_state=0, **settings)
+    yield MKLClassifier(random_state=0)
 
 
 def time_fit(model: Any, X: NDArray[Any], y: NDArray[Any]) -> float:
