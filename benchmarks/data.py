@@ -53,9 +53,9 @@ class Split(NamedTuple):
     X_test: Rows
     y_test: Labels
 
-    def standardised(self) -> "Split":
-        """With the mean and standard deviation of the training rows."""
-        scale = StandardScaler().fit(self.X_train).transform
+    def standardised(self, n_rows: int | None = None) -> "Split":
+        """With the mean and deviation of the training rows, or of their first few."""
+        scale = StandardScaler().fit(self.X_train[:n_rows]).transform
         return self._replace(X_train=scale(self.X_train), X_test=scale(self.X_test))
 
     def head(self, n_rows: int | None) -> "Split":

@@ -55,7 +55,7 @@ class NystroemSGD:
         n_components = min(self.N_COMPONENTS, len(X))
         self.features = Nystroem(n_components=n_components, random_state=0)
         self.features.fit(X[: self.ROWS_FOR_LANDMARKS])
-        self.linear = SGDClassifier(loss="log_loss", average=True, random_state=0)
+        self.linear = SGDClassifier(loss="log_loss", average=True, shuffle=False)
 
     def partial_fit(self, X: Rows, y: Labels) -> None:
         self.linear.partial_fit(self.features.transform(X), y, classes=CLASSES)

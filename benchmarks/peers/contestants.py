@@ -23,6 +23,7 @@ from benchmarks.models import (
 class Contestant(ABC):
     title: str
     standardised = False  # whether it must be given standardised rows
+    rows_for_scaling: int | None = None  # all the training rows
     online = True
     model: Any
 
@@ -63,6 +64,7 @@ class Koil(Contestant):
 class Nystroem(Contestant):
     title = "Nystroem + SGD"
     standardised = True
+    rows_for_scaling = NystroemSGD.ROWS_FOR_LANDMARKS
     # It learns in chunks; in short ones it sees each label nearly as soon as the rest.
     IN_ORDER_CHUNK = 100
 

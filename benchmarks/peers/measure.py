@@ -98,7 +98,7 @@ def time_all(names: Iterable[str], rounds: int = 3) -> dict[str, Speed]:
 
 def _jobs(contestant: Contestant, split: data.Split) -> tuple[Job, Job]:
     if contestant.standardised:
-        split = split.standardised()
+        split = split.standardised(contestant.rows_for_scaling)
     return (
         partial(contestant.fit, contestant.prepare(split.X_train, split.y_train)),
         partial(contestant.score, contestant.prepare(split.X_test, split.y_test)),
