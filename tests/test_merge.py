@@ -134,6 +134,15 @@ def test_the_result_does_not_depend_on_keeping_a_gram_matrix(monkeypatch):
     assert_array_equal(koil.merge(models).test_then_train(X_new, y_new), expected)
 
 
+def test_members_are_judged_by_the_track_records_of_all_models():
+    def make():
+        return MKLClassifier(kernels=["linear", "gaussian"], discount=0)
+
+    blank = make().partial_fit(X[:1], y[:1], [0, 1])
+    assert blank.weights_.tolist() == [0.5, 0.5]
+    assert koil.merge([blank, make().fit(X, y)]).weights_[1] > 0.8
+
+
 def test_a_member_that_diverged_in_one_model_comes_from_the_other():
     def make():
         kernels = [Polynomial(3), "gaussian"]

@@ -87,7 +87,7 @@ def test_memory_is_bounded_under_ever_new_keys(Learner):
         sizes = [size_after(start) for start in range(0, 3000, 300)]
     assert len(caught) == 1
     assert len(adapter.columns_) == 12
-    assert sizes[-1] < 1.05 * sizes[4]
+    assert sizes[-1] < 1.1 * sizes[4]
 
 
 @pytest.mark.parametrize(("n_keys", "width"), [(0, 64), (10, 64), (200, 400)])

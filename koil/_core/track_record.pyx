@@ -10,6 +10,7 @@ from libc.string cimport memmove
 from koil._core.buffers cimport NEGATIVE, POSITIVE
 from koil._core.simd cimport simd
 
+MAX_READINGS = WINDOW  # for Python
 # An AUC from n readings of the scarcer side is n / (n + this) of the way from 1/2.
 cdef double PRIOR_READINGS = 3.0
 

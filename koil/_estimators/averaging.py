@@ -12,6 +12,7 @@ from scipy.sparse import issparse, vstack
 
 from koil._core.buffers import MAX_GRAM_CAPACITY
 from koil._core.python_kernel import for_python
+from koil._core.track_record import MAX_READINGS
 from koil._estimators.features import Matrix
 
 State = dict[str, Any]
@@ -60,7 +61,7 @@ def average_pairwise(states: Sequence[State], budgets: Sequence[int | None]) -> 
 
 def average_ensembles(states: Sequence[State], budgets: Sequence[int | None]) -> State:
     """Member by member, each from the models in which it has not diverged."""
-    members, log_weights = [], []
+    members, readings, log_weights = [], [], []
     dropped = np.all([state["dropped"] for state in states], axis=0)
     diverged = np.all([state["diverged"] for state in states], axis=0)
     for i in range(len(dropped)):
@@ -68,14 +69,24 @@ def average_ensembles(states: Sequence[State], budgets: Sequence[int | None]) ->
         lost = [(state["dropped"][i], state["diverged"][i]) for state in states]
         sound = [s for s, fate in zip(states, lost, strict=True) if fate == min(lost)]
         members.append(average_pairwise([s["members"][i] for s in sound], budgets))
+        by_side = zip(*(state["readings"][i] for state in sound), strict=True)
+        readings.append([_pool_readings(side) for side in by_side])
         logs = [state["log_weights"][i] for state in sound]
         log_weights.append((_shares_of_rows(sound) * logs).sum())
     return states[0] | {
         "members": members,
+        "readings": readings,
         "log_weights": np.array(log_weights),
         "dropped": dropped if diverged.all() else dropped | diverged,
         "diverged": diverged,
     }
+
+
+def _pool_readings(records: Sequence[Floats]) -> Floats:
+    """An even sample of a member's track records, as long as one may be."""
+    pooled = np.concatenate(records)
+    n = min(len(pooled), MAX_READINGS)
+    return pooled[np.arange(n) * len(pooled) // max(n, 1)]
 
 
 def _shares_of_rows(states: Sequence[State]) -> Floats:
