@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.linalg.blas import dtbsv
 from sklearn.utils import check_scalar
 
 from koil._labels import find_positives
@@ -42,6 +43,8 @@ def running_average(
     is_positive: NDArray[np.bool_], start: float, rate: float = DEFAULT_RATE
 ) -> NDArray[np.float64]:
     """Return `start`, and then the average after each label."""
-    from scipy.signal import lfilter  # Slow to import, and needed only here.
-
-    return lfilter([1.0], [1.0, rate - 1.0], np.append(start, rate * is_positive))
+    # average[t] - (1 - rate) * average[t - 1] = rate * label[t] is a banded triangular
+    # system. scipy.signal.lfilter would do, but takes longer to import than to run.
+    terms = np.append(start, rate * is_positive)
+    bands = np.full((2, len(terms)), rate - 1.0, order="F")
+    return dtbsv(1, bands, terms, lower=True, diag=True, overwrite_x=True)

@@ -1,7 +1,6 @@
 """Metrics of a stream that is seen one batch at a time."""
 
 import math
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import check_scalar
 
 from koil._labels import check_scores, find_positives
-from koil.evaluation._ranking import Floats, Ranking, rank, rank_groups
+from koil.evaluation._ranking import Floats, Ranking, rank_groups, rank_rows
 from koil.evaluation._sketch import ScoreSketch
 
 _MAX_HISTORY = 200
@@ -133,14 +132,20 @@ class _Window:
                 self._note_auc()
             is_positive, scores = is_positive[n:], scores[n:]
 
-    def ranking(self, positive: Any = None) -> Ranking:
-        filled = slice(self._n_rows)
-        ranking = rank(self._is_positive[filled], self._scores[filled])
-        return ranking if positive is None else replace(ranking, positive=positive)
+    def ranking(self, positive: Any) -> Ranking:
+        return rank_rows(*self._filled(), positive)
 
     def auc(self) -> float:
-        ranking = self.ranking()
-        return ranking.auc if ranking.is_defined else math.nan
+        """The AUC of `ranking`, without the curves that take most of its time."""
+        scores, is_positive = self._filled()
+        positives, negatives = scores[is_positive], np.sort(scores[~is_positive])
+        n_pairs = len(positives) * len(negatives)
+        below = negatives.searchsorted(positives, "left").sum()
+        not_above = negatives.searchsorted(positives, "right").sum()
+        return float(below + not_above) / (2 * n_pairs) if n_pairs else math.nan
+
+    def _filled(self) -> tuple[Floats, NDArray[np.bool_]]:
+        return self._scores[: self._n_rows], self._is_positive[: self._n_rows]
 
     def _note_auc(self) -> None:
         self.history.append(self.auc())

@@ -187,4 +187,5 @@ def _check_delays(delay: ArrayLike, n_rows: int) -> NDArray[np.int64]:
         raise ValueError("delay must be a whole number of rows, 0 or more.")
     if delays.shape not in ((), (n_rows,)):
         raise ValueError(f"Got delays of shape {delays.shape} for {n_rows} rows.")
-    return delays.astype(np.int64)
+    # Either is never, and the smaller can be added to a row number.
+    return np.minimum(delays.astype(np.uint64), 2**62).astype(np.int64)

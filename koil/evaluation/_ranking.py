@@ -143,10 +143,13 @@ def rank(y: ArrayLike, scores: ArrayLike, *, positive: Any = None) -> Ranking:
         AUC, average precision, recall at a false-positive rate, and the curves.
     """
     values = check_scores(scores)
-    is_positive = find_positives(y, positive, len(values))
-    return rank_groups(
-        [(values[is_positive], 1)], [(values[~is_positive], 1)], positive
-    )
+    return rank_rows(values, find_positives(y, positive, len(values)), positive)
+
+
+def rank_rows(scores: Floats, is_positive: NDArray[np.bool_], positive: Any) -> Ranking:
+    """Rank scores that are already checked."""
+    positives, negatives = scores[is_positive], scores[~is_positive]
+    return rank_groups([(positives, 1)], [(negatives, 1)], positive)
 
 
 def rank_groups(

@@ -119,6 +119,11 @@ def test_a_refused_batch_changes_nothing(rows, delay, message):
     np.testing.assert_array_equal(validation.update(X, y), fresh.update(X, y))
 
 
+def test_a_label_that_never_comes_is_never_learned():
+    validation = ProgressiveValidation(KOILClassifier())
+    assert not validation.update(X, y, delay=np.iinfo(np.int64).max).any()
+
+
 def test_one_class_at_the_start_needs_classes():
     with pytest.raises(ValueError, match="classes="):
         ProgressiveValidation(KOILClassifier()).update(X, 0 * y)
