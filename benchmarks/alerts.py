@@ -32,6 +32,7 @@ def percent_so_far(alerting: Alerting) -> str:
 
 
 def measure(stream: str, learner: str) -> list[str]:
+    """One row of the table. The paper's learners get standardised features."""
     split = data.shuffled(stream)
     X, y = data.load(stream)
     if learner != "bayes":
@@ -43,7 +44,7 @@ def measure(stream: str, learner: str) -> list[str]:
     negatives = model.decision_function(split.X_test[split.y_test != 1])
     saved = alerting.threshold_for(model).update(negatives).mean()
     follow(model, alerting, split.X_test, split.y_test)
-    row = [stream, LEARNERS[learner], percent_so_far(alerting), f"{saved:.2%}", ""]
+    row = [stream, learner, percent_so_far(alerting), f"{saved:.2%}", ""]
 
     if stream in data.ORDERED_STREAMS:
         model, alerting = start(learner)

@@ -16,6 +16,7 @@ __all__ = ["AlertThreshold"]
 _Keys = NDArray[np.complex128]
 _ABOVE_ALL = complex(math.inf, 0)
 _STATE_VERSION = 1
+_MIN_RATE = 1e-12
 
 # The threshold moves after each block of rows and is a quantile of the last blocks.
 _BLOCKS_KEPT = 20
@@ -271,6 +272,8 @@ class _Block:
 def _check_rate(rate: float | None, name: str) -> float | None:
     if rate is None:
         return None
-    if not isinstance(rate, Real) or not 0 < rate < 1:
-        raise ValueError(f"{name} must be between 0 and 1 (0.01 is 1%), got {rate!r}.")
+    if not isinstance(rate, Real) or not _MIN_RATE <= float(rate) < 1:
+        raise ValueError(
+            f"{name} must be between {_MIN_RATE} and 1 (0.01 is 1%), got {rate!r}."
+        )
     return float(rate)

@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pytest
 
+from koil import BayesianKOILClassifier
 from koil.alerts import AlertThreshold
 
 N = 100_000
@@ -134,3 +135,13 @@ def test_damaged_state_is_refused(damage):
     state = AlertThreshold(alert_rate=0.1).to_dict()
     with pytest.raises(ValueError, match="Cannot read this alert state"):
         AlertThreshold.from_dict(state | damage)
+
+
+@pytest.mark.parametrize("stream", ["bank_marketing", "kdd99_http"])
+def test_a_real_learner_on_a_real_stream(data_folder, stream):
+    with np.load(data_folder / "streams" / f"{stream}.npz") as arrays:
+        rows = np.random.default_rng(0).permutation(len(arrays["y"]))[:60_000]
+        X, y = arrays["X"][rows], arrays["y"][rows]
+    scores = BayesianKOILClassifier(random_state=0).test_then_train(X, y)
+    alerts = AlertThreshold(false_positive_rate=0.01).update(scores, y)
+    assert 0.007 < alerts[y == -1].mean() < 0.013

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 import koil
 from koil._cli import demo, evaluate, inspect, score, train
+from koil._cli.progress import erase_line
 
 COMMANDS = [
     train,
@@ -52,4 +53,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    erase_line()  # of any progress
     print(f"koil: warning: {message}", file=sys.stderr)

@@ -41,8 +41,7 @@ class Checkpoints:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._finished.set()
-        self._clock.join()
+        self.finish()
         for number, handler in self._earlier_handlers.items():
             signal.signal(number, handler)
 
@@ -61,6 +60,12 @@ class Checkpoints:
         self._in_step = False
         if self._signal is not None:
             raise Stopped(self._signal)
+
+    def finish(self) -> None:
+        """Stop the clock, and let the rest of the block run past a first signal."""
+        self._in_step = True
+        self._finished.set()
+        self._clock.join()
 
     def _on_signal(self, number: int, frame: object) -> None:
         if self._signal is not None:

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 import koil
+from koil._cli.detector import Detector
 from koil._cli.options import DEFAULT_LEARNER, LEARNERS
 from koil._cli.scaling import Scaler, total_variance
 from koil.kernels._base import make_kernel
@@ -18,8 +19,13 @@ def new_learner(args: argparse.Namespace) -> Any:
     return model.set_params(**_settings(args, model))
 
 
-def apply_options(args: argparse.Namespace, model: Any) -> None:
+def apply_options(args: argparse.Namespace, detector: Detector) -> None:
     """Give a trained learner the options, which may repeat but not reshape it."""
+    model = detector.model
+    if args.no_scaling and detector.scaler is not None:
+        raise ValueError(
+            "The model was trained on scaled rows; leave out --no-scaling."
+        )
     if args.learner and LEARNERS[args.learner] != type(model).__name__:
         raise ValueError(
             f"The model is a {type(model).__name__}, not --learner {args.learner}."
@@ -67,10 +73,12 @@ def _parameters(args: argparse.Namespace, model: Any) -> dict[str, Any]:
 
 def _settings(args: argparse.Namespace, model: Any) -> dict[str, Any]:
     settings = dict(args.settings or ())
-    known = model.get_params().keys() - {"shuffle"}  # That is --shuffle's job.
-    for name in settings.keys() - known:
+    if flagged := settings.keys() & {"kernel", "policy", "shuffle"}:
+        raise ValueError(f"Use --{min(flagged)}, not --set {min(flagged)}.")
+    known = model.get_params().keys()
+    if unknown := settings.keys() - known:
         raise ValueError(
-            f"--set {name}: {type(model).__name__} has no such parameter. "
+            f"--set {min(unknown)}: {type(model).__name__} has no such parameter. "
             f"It has {', '.join(sorted(known))}."
         )
     return settings

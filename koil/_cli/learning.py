@@ -40,7 +40,7 @@ class LearningPass:
         self._args, self._delay, self._is_new = args, delay, saved is None
         self.detector = saved or Detector(learners.new_learner(args), None)
         if saved is not None:
-            learners.apply_options(args, saved.model)
+            learners.apply_options(args, saved)
         alerts = self.detector.alerts = choose_threshold(args, self.detector.alerts)
         self._alerting = None if alerts is None else Alerting(alerts)
         self.validation = ProgressiveValidation(
@@ -82,6 +82,7 @@ class LearningPass:
             yield batch
             fraction = None if args.shuffle else self.reader.progress
             self._progress.advance(len(batch.lines), fraction=fraction)
+        self._progress.clear()
 
     def learn(self, batch: io.Batch) -> None:
         """Test and then train on `batch`."""

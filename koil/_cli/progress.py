@@ -36,9 +36,7 @@ class Progress:
         self.unit = unit
         self.total = total
         self.count = 0
-        self._on_terminal = (
-            not hidden and sys.stderr is not None and sys.stderr.isatty()
-        )
+        self._shown = not hidden and _on_terminal()
         self._started = time.monotonic()
         self._next_draw = self._started
 
@@ -54,19 +52,20 @@ class Progress:
         """Add to the count. `fraction` is the share done, where no total is known."""
         self.count += count
         now = time.monotonic()
-        if not self._on_terminal or now < self._next_draw:
+        if not self._shown or now < self._next_draw:
             return
         self._next_draw = now + _SECONDS_BETWEEN_DRAWS
         if self.total:
             fraction = self.count / self.total
         line = self._describe(now - self._started, fraction, note)
         # A line that wraps could not be erased.
-        self._draw(line[: shutil.get_terminal_size().columns - 1])
+        line = line[: shutil.get_terminal_size().columns - 1]
+        print(_ERASE_LINE + line, end="", file=sys.stderr, flush=True)
 
     def clear(self) -> None:
         """Erase the line, so that something else can be printed."""
-        if self._on_terminal:
-            self._draw("")
+        if self._shown:
+            erase_line()
 
     def _describe(self, seconds: float, fraction: float | None, note: str) -> str:
         of_total = f" of {self.total:,}" if self.total else ""
@@ -78,5 +77,12 @@ class Progress:
             parts.append(f"{self.count / seconds:,.0f} a second")
         return ", ".join([*parts, note] if note else parts)
 
-    def _draw(self, line: str) -> None:
-        print(_ERASE_LINE + line, end="", file=sys.stderr, flush=True)
+
+def erase_line() -> None:
+    """Erase whatever progress stands on the terminal."""
+    if _on_terminal():
+        print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
+
+
+def _on_terminal() -> bool:
+    return sys.stderr is not None and sys.stderr.isatty()

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 SAMPLE_ROWS = 2000
+_HUGE = 1e300  # Leaves room to add and subtract.
 
 
 @dataclass
@@ -28,10 +29,9 @@ class Scaler:
             largest = abs(X).max(axis=0).toarray().ravel()
             return cls(np.zeros(X.shape[1]), np.where(largest > 0, largest, 1.0))
 
-        values = np.ma.masked_invalid(X)
+        values = np.ma.masked_invalid(X.clip(-_HUGE, _HUGE))
         centres = np.ma.median(values, axis=0).filled(0.0)
-        spreads = _typical_distance(values - centres)
-        return cls(centres, spreads)
+        return cls(centres, _typical_distance(values - centres))
 
     def transform(self, X: Any) -> Any:
         if sparse.issparse(X):
@@ -61,7 +61,7 @@ def total_variance(X: Any) -> float:
     if sparse.issparse(X):
         variance = X.power(2).sum() / X.shape[0] - np.square(X.mean(axis=0)).sum()
     else:
-        variance = np.nansum(np.ma.masked_invalid(X).var(axis=0).filled(0.0))
+        variance = np.ma.masked_invalid(X).var(axis=0).filled(0.0).sum()
     return float(variance) if variance > 1e-12 else 1.0
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from koil._cli.checkpoints import Checkpoints, Stopped
 from koil._cli.detector import Detector
 from koil._cli.learning import LearningPass
-from koil._cli.report import note, print_results
+from koil._cli.report import Results, note, print_results
 
 _FINGERPRINT_BYTES = 1 << 16
 
@@ -42,10 +42,12 @@ class Training:
                 for batch in self._pass.batches(self._skip):
                     with checkpoints.step():
                         self._pass.learn(batch)
+                checkpoints.finish()
+                results = self._save_finished()
         except Stopped as stop:
             self._save_after_stop()
             return stop.exit_code
-        self._finish()
+        print_results(results | {"model": str(self._output)}, as_json=self._args.json)
         return 0
 
     def _load(self) -> Detector:
@@ -92,7 +94,7 @@ class Training:
             f"in {self._checkpoint}. Add --resume to go on"
         )
 
-    def _finish(self) -> None:
+    def _save_finished(self) -> Results:
         detector = self._pass.detector
         if not self._pass.n_rows and not self._args.resume:
             raise ValueError(f"{self._pass.reader.name} has no labelled rows to learn.")
@@ -103,7 +105,9 @@ class Training:
                 "the other too; add such rows with --resume.",
                 stacklevel=1,
             )
-        detector.last_run, detector.unfinished = results, None
+        if self._pass.n_rows:
+            detector.last_run = results
+        detector.unfinished = None
         self._pass.save(self._output)
         if detector.alerts is not None and math.isinf(detector.alerts.threshold):
             warnings.warn(
@@ -113,7 +117,7 @@ class Training:
             )
         if self._checkpoint == self._partial:
             self._partial.unlink(missing_ok=True)
-        print_results(results | {"model": str(self._output)}, as_json=self._args.json)
+        return results
 
 
 def _check_output(output: Path, file: str) -> None:

@@ -96,6 +96,7 @@ def test_plot_is_written(run):
         ("evaluate payments.csv --label frod", "'fraud'"),
         (f"{EVALUATE} --policy newest", "'least-loss'"),
         (f"{EVALUATE} --kernel sigmoid", "'gaussian'"),
+        (f"{EVALUATE} --set kernel=linear", "Use --kernel"),
         (f"{EVALUATE} --set colour=1", "half_life"),
         (f"{EVALUATE} --learner koil --set C=-1", "'C'"),
         (f"{EVALUATE} --learner koil --no-scaling", "age is missing"),

@@ -123,6 +123,18 @@ def test_rows_from_a_silent_pipe_survive_a_signal(run, start, number, code):
     assert_same_scores(run, "whole", "model")
 
 
+def test_ctrl_c_after_the_last_row_loses_nothing(run, monkeypatch):
+    from koil._cli.learning import LearningPass
+
+    def interrupted_results(self, results=LearningPass.results):
+        signal.raise_signal(signal.SIGINT)
+        return results(self)
+
+    monkeypatch.setattr(LearningPass, "results", interrupted_results)
+    run(f"{TRAIN} -o model")
+    assert rows_in("model") == 3000
+
+
 def test_a_broken_file_leaves_the_model_as_it_was(run):
     run(f"{TRAIN} -o model")
     before = Path("model").read_bytes()
