@@ -1,5 +1,12 @@
 """Figures, drawn with matplotlib (the ``plot`` extra)."""
 
 from koil.plot._metrics import auc_over_time, precision_recall, roc
+from koil.plot._models import auc_against, decision_boundary
 
-__all__ = ["auc_over_time", "precision_recall", "roc"]
+__all__ = [
+    "auc_against",
+    "auc_over_time",
+    "decision_boundary",
+    "precision_recall",
+    "roc",
+]
