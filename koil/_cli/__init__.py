@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 
 import koil
-from koil._cli import demo, evaluate, inspect, score, train
+from koil._cli import demo, evaluate, inspect, reproduce, score, train
 from koil._cli.progress import erase_line
 
 COMMANDS = [
@@ -16,6 +16,7 @@ COMMANDS = [
     evaluate,
     inspect,
     demo,
+    reproduce,
 ]
 
 FAILED = 1  # argparse takes 2 for a wrong command line
