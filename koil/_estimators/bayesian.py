@@ -112,20 +112,13 @@ class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
         )
 
     def _merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        policies = self._fitted_learner().get_state()["policies"]
-        return self._merged(states).get_state() | {"policies": policies}
-
-    def _merged(self, states: Sequence[dict[str, Any]]) -> BayesianLearner:
-        """Merge by halves, which keeps each step at the size of two models."""
-        half = len(states) // 2
-        if half:
-            merged, other = self._merged(states[:half]), self._merged(states[half:])
-        else:
-            # The state may come from a model with a larger budget.
-            merged, other = self._blank(), self._blank(budget=None)
-            other.set_state(states[0])
-        merged.absorb(other)
-        return merged
+        # A state may come from a model with a larger budget.
+        merged, parts = self._blank(), [self._blank(budget=None) for _ in states]
+        for part, state in zip(parts, states, strict=True):
+            part.set_state(state)
+        merged.merge(parts)
+        first = self._learner.get_state()
+        return merged.get_state() | {key: first[key] for key in ("policies", "lot")}
 
     def _blank(self, **changes: Any) -> Any:
         return self._new_learner(

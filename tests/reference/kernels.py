@@ -19,4 +19,9 @@ def polynomial(X, Y):
     return linear(X, Y) ** 3
 
 
-KERNELS = {k.__name__: k for k in (gaussian, laplacian, linear, polynomial)}
+def multiscale(X, Y):
+    middle = gaussian(X, Y)
+    return (middle**0.25 + middle + middle**4) / 3
+
+
+KERNELS = {k.__name__: k for k in (gaussian, laplacian, linear, multiscale, polynomial)}

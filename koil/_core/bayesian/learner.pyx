@@ -1,9 +1,11 @@
 """The second-order step: a Gaussian-process classifier on KOIL's two buffers."""
 
+from functools import reduce
+
 import numpy as np
 
 from koil._core.bayesian.prior import indefinite_error, overflow_error
-from koil._core.bayesian.rebase import rebased, take_snapshot
+from koil._core.bayesian.rebase import Snapshot, rebased, take_snapshot
 from koil._core.bayesian.state import check_growth, new_model, read_model
 from koil._core.dense_vectors import DenseVectors
 from koil._core.sparse_vectors import SparseVectors
@@ -171,10 +173,11 @@ cdef class BayesianLearner(Learner):
             self.install(parts)
             raise
 
-    def absorb(self, BayesianLearner other not None):
-        """Merge in a learner of the same kernel and scale, that saw other rows."""
-        self.rebase(self.snapshot().joined(other.snapshot()))
-        self.n_rows += other.n_rows
+    def merge(self, parts):
+        """Become the merger of learners of this kernel and scale, within this budget."""
+        snapshots = [(<BayesianLearner?> part).snapshot() for part in parts]
+        self.rebase(reduce(Snapshot.joined, snapshots))
+        self.n_rows = sum([part.n_rows for part in parts])
 
     cdef object snapshot(self):
         raw = self.raw.to_matrix(self.buffers.size)

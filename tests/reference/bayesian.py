@@ -1,0 +1,195 @@
+"""The step of docs/bayesian.md, with Q inverted anew each time. Labels are +1 and -1."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.special import log_ndtr, ndtr
+
+from tests.reference.kernels import KERNELS, gaussian, multiscale
+from tests.reference.policies import POLICIES, View
+from tests.reference.scaling import SAMPLE_SIZE, ReferenceScaling
+
+AMPLITUDE = OFFSET = 2.0
+
+
+def probit_step(y, mean, variance, weight):
+    """The q and r of `weight` copies of a label."""
+    z = y * mean / np.sqrt(1 + variance)
+    hazard = np.exp(-(z**2) / 2 - log_ndtr(z)) / np.sqrt(2 * np.pi)
+    if z < -8:
+        hazard = -z - 1 / z + 2 / z**3
+    q, r = y * hazard / np.sqrt(1 + variance), -hazard * (hazard + z) / (1 + variance)
+    return np.array([q, r]) * weight / (1 - (weight - 1) * r * variance)
+
+
+@dataclass
+class ReferenceBayesian:
+    """The stored rows of both classes are in one list, oldest first."""
+
+    n_features: int
+    kernel: object = "multiscale"
+    policy: object = "least-loss"
+    budget: object = 100
+    scale: bool = True
+    half_life: float | None = None
+    random_state: object = None
+
+    def __post_init__(self):
+        self.kernel = KERNELS.get(self.kernel, self.kernel)
+        if isinstance(self.policy, str):
+            self.policy = POLICIES[self.policy]
+        if not isinstance(self.budget, dict):
+            self.budget = dict.fromkeys((-1, 1), self.budget)
+        self.scaling = ReferenceScaling(self.n_features)
+        self.rows = np.empty((0, self.n_features))
+        self.labels, self.arrivals = np.empty((2, 0), dtype=int)
+        self.a, self.S = np.empty(0), np.empty((0, 0))
+        self.n_seen = {-1: 0, 1: 0}
+        self.last_rebase = self.rare_at_rebase = 0
+        self.rng = np.random.default_rng(self.random_state)
+        self.lot = self.rng.random()
+
+    @property
+    def now(self):
+        return sum(self.n_seen.values())
+
+    def scaled(self, X):
+        return self.scaling.transform(X) if self.scale else np.nan_to_num(X)
+
+    def covariance(self, X, Y):
+        return AMPLITUDE * self.kernel(self.scaled(X), self.scaled(Y)) + OFFSET
+
+    def prior(self, X):
+        Z = self.scaled(X)
+        gram = self.kernel(Z, Z)
+        nuggets = 1e-3 * np.maximum(gram.diagonal(), 1)
+        return AMPLITUDE * (gram + np.diag(nuggets)) + OFFSET
+
+    def decision_function(self, X):
+        return self.covariance(X, self.rows) @ self.a
+
+    def variances(self, X):
+        U = self.covariance(X, self.rows)
+        return self.prior(X).diagonal() + np.sum(U @ self.S * U, axis=1)
+
+    def fit(self, X, y, sample_weight=None):
+        weights = np.ones(len(y)) if sample_weight is None else sample_weight
+        for x, label, weight in zip(X, y, weights, strict=True):
+            if weight > 0:
+                self.step(x, label, weight)
+        return self
+
+    def step(self, x, y, weight=1.0):
+        if (
+            self.now >= self.last_rebase + self.rebase_period()
+            or min(self.n_seen.values()) >= 3 * self.rare_at_rebase + 16
+        ):
+            self.rebase(self.settle())
+        mean = self.decision_function(x[None])[0]
+        chance = np.clip(ndtr(-y * mean) / 0.04, 0.01, 1)
+        if self.lot < chance:
+            self.update(x, y, mean, weight / chance)
+        self.scaling.fresh.append((x, int(y > 0)))
+        if self.now % max(self.rebase_period() // SAMPLE_SIZE, 1) == 0:
+            self.scaling.add_to_sample(x)
+        self.n_seen[y] += 1
+        if self.now % 32 == 0:
+            self.a, self.S = self.a * self.retention(16), self.S * self.retention(32)
+        self.lot = self.rng.random()
+
+    def update(self, x, y, mean, weight):
+        u = self.covariance(self.rows, x[None])[:, 0]
+        s, e = self.S @ u, np.linalg.solve(self.prior(self.rows), u)
+        own = self.prior(x[None]).item()
+        variance, novelty = own + u @ s, own - u @ e
+        q, r = probit_step(y, mean, variance, weight)
+
+        before = self.a, self.S
+        self.rows, self.labels = np.vstack([self.rows, x]), np.append(self.labels, y)
+        self.arrivals = np.append(self.arrivals, self.now)
+        extended = np.append(s, 1)
+        self.a = np.append(self.a, 0) + q * extended
+        self.S = np.pad(self.S, (0, 1)) + r * np.outer(extended, extended)
+        if self.is_over_budget(y):
+            members = np.flatnonzero(self.labels == y)
+            leaver = members[self.policy.evict(self.view(members, before[0], q))]
+            self.remove(leaver)
+            if leaver == members[-1]:
+                q, r = probit_step(y, mean, max(variance - novelty, 1e-9), weight)
+                self.a = before[0] + q * (s + e)
+                self.S = before[1] + r * np.outer(s + e, s + e)
+        self.scaling.fits.append((mean, *probit_step(y, mean, 0, weight) * [1, -1]))
+
+    def is_over_budget(self, y):
+        return np.sum(self.labels == y) > (self.budget[y] or np.inf)
+
+    def view(self, members, a, q):
+        vectors = self.scaled(self.rows[members])
+        return View(
+            size=len(members) - 1,
+            n_seen=self.n_seen[self.labels[-1]] + 1,
+            rng=self.rng,
+            vectors=vectors,
+            weights=np.append(a, q)[members],
+            ages=self.now - self.arrivals[members],
+            similarities=self.kernel(vectors, vectors).__getitem__,
+            removal_costs=lambda: self.removal_costs()[members],
+        )
+
+    def removal_costs(self):
+        Q = np.linalg.inv(self.prior(self.rows))
+        return (self.a**2 - self.S.diagonal()) / Q.diagonal()
+
+    def remove(self, i):
+        """Write vector i as the nearest combination of the others."""
+        K, others = self.prior(self.rows), np.arange(len(self.a)) != i
+        projection = np.linalg.solve(K[others][:, others], K[others])
+        self.a, self.S = projection @ self.a, projection @ self.S @ projection.T
+        self.rows, self.labels = self.rows[others], self.labels[others]
+        self.arrivals = self.arrivals[others]
+
+    def retention(self, n_rows):
+        return 0.5 ** (n_rows / (self.half_life or np.inf))
+
+    def rebase_period(self):
+        if self.last_rebase < SAMPLE_SIZE:
+            return max(3 * self.last_rebase, 4)
+        size = max(sum(budget or 0 for budget in self.budget.values()), 200)
+        return min(self.last_rebase, size * (20 if self.half_life else 250))
+
+    def settle(self):
+        """Return the prior that the posterior was learned under."""
+        prior, Z, slopes = self.prior(self.rows), self.scaled(self.rows), None
+        if self.kernel is multiscale:
+            terms = [power * gaussian(Z, Z) ** power for power in (1 / 4, 1, 4)]
+            slopes = AMPLITUDE * np.mean(terms, axis=0) / self.n_features
+        if self.scale:
+            self.scaling.settle(self.rows, slopes, self.a, self.S)
+        return prior
+
+    def rebase(self, old_prior):
+        self.last_rebase, self.rare_at_rebase = self.now, min(self.n_seen.values())
+        if self.scale:
+            self.scaling.renew(self.rows, self.retention(8 * self.rebase_period()))
+        change = np.eye(len(self.a)) - self.S @ (self.prior(self.rows) - old_prior)
+        self.a = np.linalg.solve(change, self.a)
+        self.S = np.linalg.solve(change, self.S)
+
+    def merged(self, other):
+        """A new model from two that have both learned."""
+        new, other = deepcopy(self), deepcopy(other)
+        old_prior = block_diag(new.settle(), other.settle())
+        if self.scale:
+            new.scaling.pool(other.scaling)
+        new.rows = np.vstack([new.rows, other.rows])
+        new.labels = np.append(new.labels, other.labels)
+        new.arrivals = np.append(new.arrivals, other.arrivals + new.now)
+        new.a, new.S = np.append(new.a, other.a), block_diag(new.S, other.S)
+        new.n_seen = {y: new.n_seen[y] + other.n_seen[y] for y in (-1, 1)}
+        new.rebase(old_prior)
+        while crowded := [y for y in (-1, 1) if new.is_over_budget(y)]:
+            costs = np.where(np.isin(new.labels, crowded), new.removal_costs(), np.inf)
+            new.remove(np.argmin(costs))
+        return new
