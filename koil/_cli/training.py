@@ -56,6 +56,7 @@ class Training:
             if self._stopped_in_this_file(partial):
                 self._checkpoint = self._partial
                 return partial
+            note(f"leaving {self._partial} aside: it was made from other input")
         if not self._output.exists():
             raise ValueError(
                 f"There is no {self._output} to resume. Leave out --resume to start it."
@@ -122,8 +123,8 @@ class Training:
 
 def _check_output(output: Path, file: str) -> None:
     """Refuse now what would otherwise fail, or do harm, after the training."""
-    if output.is_dir() or str(output) == "-":
-        raise ValueError(f"-o must name a file for the model, not {output}.")
+    if (output.exists() and not output.is_file()) or str(output) == "-":
+        raise ValueError(f"-o must name a file for the model, not '{output}'.")
     if not output.parent.is_dir() or not os.access(output.parent, os.W_OK):
         raise ValueError(f"Cannot save {output}: no writable folder {output.parent}.")
     if output.exists() and os.path.exists(file) and output.samefile(file):

@@ -93,6 +93,9 @@ def test_an_unfinished_run_does_not_replace_a_finished_model(run, interrupt):
     run(f"{TRAIN} -o model --shuffle --budget 10", expect=130)
     assert Path("model").read_bytes() == finished
 
+    assert "aside" in run(f"{TRAIN} -o model --resume").err
+    assert rows_in("model") == 6000
+
     run(f"{TRAIN} -o model --shuffle --resume")
     assert (rows_in("model"), koil.load("model").budget) == (3000, 10)
     assert not Path("model.partial").exists()
