@@ -17,7 +17,19 @@ DATE_STYLES = ("day-first", "month-first")
 
 MISSING = frozenset(
     {"", "-", "--", "\u2013", "\u2014", ".", "?", "\\n", "(blank)", "(null)", "<na>"}
-    | {"na", "n/a", "n.a.", "nan", "-nan", "nat", "nil", "none", "null", "missing"}
+    | {
+        "na",
+        "n/a",
+        "n.a.",
+        "n.a",
+        "nan",
+        "-nan",
+        "nat",
+        "nil",
+        "none",
+        "null",
+        "missing",
+    }
     | {"#n/a", "#na", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
 )
 TRUTH = {
@@ -26,7 +38,7 @@ TRUTH = {
 }
 
 # Much lower-case text that `key` leaves as it is, for pyarrow to recognise in bulk.
-ITS_OWN_KEY = r"^([0-9]{1,40}|[0-9]{0,9}[a-z_][!-~]{0,30}( [!-~]{1,14}){0,4})$"
+ITS_OWN_KEY = r"^([0-9]{1,40}|[0-9]{0,9}[a-z_]([ -/]?[0-9a-z_]){0,44})$"
 
 _LONGEST_KEY = 100
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\u200b\u200e\u200f\ufeff]")
@@ -87,6 +99,8 @@ def fold(text: str) -> str:
 def key(text: str) -> str:
     """Return what identifies a category: short, and the same for 12 and 12.0."""
     text = fold(text)
+    if text.endswith(".") and text[-2:-1].isalpha():
+        text = text[:-1]
     if len(text) > _LONGEST_KEY:
         digest = hashlib.sha256(text.encode()).hexdigest()
         return f"{text[: _LONGEST_KEY - 20]}...{digest[:16]}"

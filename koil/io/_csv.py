@@ -86,7 +86,7 @@ class CsvTable:
             if b'"' in block:
                 # pyarrow would accept, and misread, a quote that follows a space or
                 # is still open at the end.
-                if self._separator != " " and b' "' in block:
+                if self._separator != " " and _has_quote_after_space(block):
                     return None
                 split_record(block, block.rfind(b"\n", 0, -1) + 1, self._separator)
             cells = self._parse(block)
@@ -218,6 +218,11 @@ class CsvTable:
         return self._report.error(
             f"expected {expected} cells but found {n_cells}. {cause}", line
         )
+
+
+def _has_quote_after_space(block: bytes) -> bool:
+    data = np.frombuffer(block, np.uint8)  # `in` is slow where quotes are common.
+    return bool(((data[:-1] == ord(" ")) & (data[1:] == ord('"'))).any())
 
 
 def _rows_equal_to(cells: pa.RecordBatch, texts: list[str]) -> NDArray[np.bool_]:

@@ -9,6 +9,7 @@ from koil.io._quantities import Floats, QuantityEncoder
 from koil.io._rows import LineNumbers, distinct, matches
 
 _SECONDS_A_DAY = 86_400
+_YEAR_1000 = np.datetime64("1000", "s").astype(np.int64)
 
 
 class DateEncoder(QuantityEncoder):
@@ -35,12 +36,16 @@ class DateEncoder(QuantityEncoder):
         return rf"^[12]\d\d\d-\d\d-\d\d({clock})?$"
 
     def _cast(self, cells: pa.Array) -> Floats | None:
-        # pyarrow accepts a few forms that `read_date` does not.
-        if not _all_match(cells, self._plain_pattern()):
-            return self._cast_local(cells)
         first = cells.drop_null()[:1]
+        if not _all_match(first, self._plain_pattern()):
+            return self._cast_local(cells)
         zone = "UTC" if matches(first, r"(Z|[-+]\d\d:\d\d)$").any() else None
-        return _seconds(cells.cast(pa.timestamp("us", zone)))
+        seconds = _seconds(cells.cast(pa.timestamp("us", zone)))
+        # pyarrow takes more than `read_date`: a year 0, an hour without its minutes.
+        lengths = set(pc.unique(pc.binary_length(cells)).to_pylist())
+        if zone is None and lengths <= {None, 10, 16, 19}:
+            return None if (seconds < _YEAR_1000).any() else seconds
+        return seconds if _all_match(cells, self._plain_pattern()) else None
 
     def _cast_local(self, cells: pa.Array) -> Floats | None:
         """Convert 31/01/2024 09:30 in two parts: days repeat, and clocks are ISO."""

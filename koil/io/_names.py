@@ -1,5 +1,6 @@
 """Column names, and finding them in a header."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -30,13 +31,13 @@ class Names:
                 name = f"{stem} ({copies[stem] + 1})"
             self.names.append(name)
             self._exact[name] = place
-            self._folded[fold(name)].append(place)
+            self._folded[loose(name)].append(place)
 
     def find(self, name: str) -> int | None:
-        """Return a column's place. Case and spaces count only to tell two apart."""
+        """Return a column's place. Case and spacing count only to tell two apart."""
         if name in self._exact:
             return self._exact[name]
-        places = self._folded.get(fold(name), [])
+        places = self._folded.get(loose(name), [])
         return places[0] if len(places) == 1 else None
 
     def locate(self, name: str) -> int | None:
@@ -70,6 +71,11 @@ class Names:
                 f"file has {listed(self.names)}."
             )
         return list(places)
+
+
+def loose(name: str) -> str:
+    """Return the same for "Card Type", "card_type" and "card-type"."""
+    return re.sub(r"(?<=\w)[-_ ](?=[^\W\d])", " ", fold(name))
 
 
 def position(name: str, n_columns: int) -> int | None:

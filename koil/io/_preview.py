@@ -8,6 +8,7 @@ from functools import cached_property
 from koil.io._cells import fold, read_date, read_number
 from koil.io._limits import MAX_LINE_BYTES, MAX_TITLE_LINES
 from koil.io._lines import Lines
+from koil.io._names import loose
 from koil.io._options import can_separate
 from koil.io._records import OpenQuote, StrayQuote, split_record, squeeze_spaces
 
@@ -42,7 +43,7 @@ class Record:
         return any(read_number(text)[0] or read_date(text) for text in texts)
 
     def holds(self, name: str) -> bool:
-        return fold(name) in map(fold, self.cells)
+        return loose(name) in map(loose, self.cells)
 
 
 class Preview:

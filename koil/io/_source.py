@@ -159,7 +159,7 @@ def _open(source: PathOrFile, closing: ExitStack) -> tuple[IO[bytes], str]:
 def _bytes_left(file: IO[bytes]) -> int | None:
     """Return what remains of a file on disk or in memory; None for other streams."""
     if isinstance(file, io.BytesIO):
-        return file.getbuffer().nbytes - file.tell()
+        return len(file.getvalue()) - file.tell()
     if isinstance(getattr(file, "raw", file), io.FileIO):
         status = os.fstat(file.fileno())
         if stat.S_ISREG(status.st_mode):

@@ -58,6 +58,8 @@ def test_spellings_of_numbers(cells, expected):
         (["01/02/2024", "02/03/2024"], "line 2: .*two ways.*--dates"),
         (["13/02/2024", "14/02/2024", "02/15/2024"], "line 4: .*day-first dates"),
         (["2024-02-28", "2024-02-29", "2024-02-30"], "line 4: .*not a date"),
+        (["2024-02-28", "2024-02-29", "0000-01-01"], "line 4: .*not a date"),
+        (["2024-02-28", "2024-02-29", "2024-03-01 10"], "line 4: .*not a date"),
     ],
 )
 def test_ambiguous_and_broken_cells(cells, cause):

@@ -42,6 +42,7 @@ SAVED_AS = {
     "quoted": QUOTED,
     "spaces": CLEAN.replace(",", " , "),
     "spaces before quotes": QUOTED.replace(",", ", "),
+    "full stops": CLEAN.replace("Zürich,no,no", "Zürich.,No.,no."),
     "capitals": CLEAN.upper(),
     "title": "Report on fraud, by month\n\n" + CLEAN,
     "padded title": "Fraud,,,\n,,,\n" + CLEAN,

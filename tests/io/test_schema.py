@@ -79,6 +79,11 @@ def test_columns_are_matched_by_name(schema):
     refused("price,city,when\n1,a,2024-01-21\n", "lacks: 'y'", schema=schema)
 
 
+def test_words_in_a_name_may_be_joined_in_another_way():
+    first = read("card_age,is_fraud\n7,0\n", label="Is Fraud")
+    assert_same(read("is-fraud,Card Age\n0,7\n", schema=first.schema), first)
+
+
 def test_an_unusual_separator_is_remembered():
     first = read("a^y\n1^0\n", label="y", separator="^")
     assert_same(read("y^a\n0^1\n", schema=first.schema), first)
