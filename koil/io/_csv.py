@@ -33,6 +33,8 @@ _PADDING = " \t\0\xa0"
 
 
 class CsvTable:
+    """The rows below a CSV file's header, with every cell as text."""
+
     def __init__(
         self, lines: Lines, options: Options, layout: TableLayout | None
     ) -> None:
@@ -76,7 +78,8 @@ class CsvTable:
             while start < len(block):
                 cells, start = split_record(block, start, self._separator)
                 if not self._is_filler(cells):
-                    return max(self._width, len(cells) * self._ends_empty(cells))
+                    has_spare = len(cells) > self._width and self._ends_empty(cells)
+                    return len(cells) if has_spare else self._width
         return 0
 
     def _parse_regular(self, block: bytes, n_lines: int) -> pa.RecordBatch | None:
@@ -133,15 +136,10 @@ class CsvTable:
         mark = f"\\x{ord(self._separator):02x}"
         cell = f'("[^"{mark}]*"|[^"{mark}]*)'
         spare = mark * max(self._n_cells - self._width, 0)
-        pattern = f"^{cell}({mark}{cell})*{spare}\n$"
-        regular = (
-            matches(lines, pattern)
-            if has_quotes or spare
-            else np.ones(len(lines), bool)
-        )
-        regular &= (
-            pc.count_substring(lines, self._separator).to_numpy() + 1 == self._n_cells
-        )
+        n_cells = pc.count_substring(lines, self._separator).to_numpy() + 1
+        regular = n_cells == self._n_cells
+        if has_quotes or spare:
+            regular &= matches(lines, f"^{cell}({mark}{cell})*{spare}\n$")
         if self._n_cells == 1:
             regular &= ~matches(lines, "^\n")
         return np.flatnonzero(~regular).tolist()

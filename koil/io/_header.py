@@ -43,6 +43,8 @@ def find_header(lines: Lines, options: Options, layout: TableLayout | None) -> H
         header = finder.by_shape()
     record, preview = header.record, finder.preview
     check_width(len(record.cells), lines.report, preview.line(record))
+    if not header.in_file:
+        finder.check_titles(record)
     preview.resume_at(record.end if header.in_file else record.start)
     return header
 
@@ -139,6 +141,20 @@ class _Finder:
         if in_file is None:
             in_file = not numbered or self._starts_with_header(table)
         return _header_of(table, in_file=in_file)
+
+    def check_titles(self, first_row: Record) -> None:
+        """With no header to mark the start, a title could as well be a broken row."""
+        for record in self.preview.records(first_row.separator):
+            if record.start >= first_row.start:
+                return
+            line = self.preview.line(record)
+            if record.n_filled > 1 and 2 * record.n_values > record.n_filled:
+                raise self._report.error(
+                    f"this row has {len(record.cells)} cells and does not fit the "
+                    f"table that starts on line {self.preview.line(first_row)}.",
+                    line,
+                )
+            self._report.warn("this line is taken for a title, and skipped.", line)
 
     def _table(self, separator: str) -> list[Record]:
         """Return the records of the usual width, from the first that is no title."""

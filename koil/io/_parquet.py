@@ -15,6 +15,8 @@ from koil.io._source import Source
 
 
 class ParquetTable:
+    """The rows of a Parquet file, with cells of their stored types."""
+
     has_header = True
     separator: str | None = None
 

@@ -33,14 +33,18 @@ class Record:
         places = range(len(self.cells), 0, -1)
         return next((n for n in places if self.cells[n - 1].strip()), 0)
 
-    @cached_property
+    @property
     def has_values(self) -> bool:
-        """Whether it holds a number or a date, as few headers do."""
+        return self.n_values > 0
+
+    @cached_property
+    def n_values(self) -> int:
+        """How many cells are numbers or dates, as few names of columns are."""
         texts = [fold(cell) for cell in self.cells]
         numbering = [text for text in texts if text.isdecimal()]
         if len(numbering) > 2 and numbering == [str(i) for i in range(len(numbering))]:
             texts = [t for t in texts if not t.isdecimal()]  # pandas' default names.
-        return any(read_number(text)[0] or read_date(text) for text in texts)
+        return sum(bool(read_number(text)[0] or read_date(text)) for text in texts)
 
     def holds(self, name: str) -> bool:
         return loose(name) in map(loose, self.cells)

@@ -120,6 +120,15 @@ def test_no_header(label):
         np.testing.assert_array_equal(scored.X, result.X[1:])
 
 
+def test_without_a_header_no_line_is_skipped_silently():
+    rows = "1,2,0\n3,4,1\n"
+    refused("5,6\n" + rows, "line 1: this row has 2 cells", label=3)
+    refused(rows + "5,6,\n", "line 1: this row has 3 cells", features=2, frozen=True)
+    titled = read("Readings\n" + rows, label=3)
+    assert titled.lines == [2, 3]
+    assert "line 1: this line is taken for a title" in titled.warnings[0]
+
+
 def test_a_header_of_numbers():
     assert read("0,1,2,3\n5,6,7,0\n8,9,9,1\n", label="3").y == [0, 1]
     assert read("2023,2024,y\n5,6,0\n8,9,1\n", label="y").y == [0, 1]
