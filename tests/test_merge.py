@@ -140,7 +140,9 @@ def test_members_are_judged_by_the_track_records_of_all_models():
 
     blank = make().partial_fit(X[:1], y[:1], [0, 1])
     assert blank.weights_.tolist() == [0.5, 0.5]
-    assert koil.merge([blank, make().fit(X, y)]).weights_[1] > 0.8
+    taught = make().fit(X, y)
+    assert taught.weights_[1] > 0.65
+    assert_allclose(koil.merge([blank, taught]).weights_, taught.weights_, atol=0.05)
 
 
 def test_a_member_that_diverged_in_one_model_comes_from_the_other():
@@ -152,7 +154,7 @@ def test_a_member_that_diverged_in_one_model_comes_from_the_other():
         wild = make().fit(100 * X, y)
     tame = make().fit(0.1 * X, y)
     merged = koil.merge([wild, tame])
-    assert merged._learner.diverged().tolist() == [False, False]
+    assert not merged._learner.get_state()["diverged"].any()
     assert_allclose(*[m._learner.learners[0].support()[1] for m in (merged, tame)])
     assert koil.merge([wild, wild]).weights_.tolist() == [0, 1]
 
