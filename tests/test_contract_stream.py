@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+import warnings
 
 import joblib
 import numpy as np
@@ -193,3 +194,15 @@ def test_ctrl_c_stops_a_pass_and_leaves_the_rows_learned_so_far(Learner):
     assert_array_equal(
         model.decision_function(X[:99]), unbroken.decision_function(X[:99])
     )
+
+
+def test_the_old_model_serves_until_a_new_fit_begins_to_learn(Learner):
+    X, y = ring()
+    model = Learner(budget=10, random_state=0).fit(X, y)
+    before, meanwhile = model.decision_function(X), []
+    with warnings.catch_warnings():
+        # The warning about sorted rows comes at the last moment before learning.
+        warnings.simplefilter("always")
+        warnings.showwarning = lambda *_: meanwhile.append(model.decision_function(X))
+        model.fit(X, np.sort(y))
+    assert_array_equal(meanwhile[0], before)

@@ -1,4 +1,4 @@
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ class Learner:
         sides: NDArray[np.uint8],
         weights: NDArray[np.float64] | None = None,
         scores: NDArray[np.float64] | None = None,
+        on_start: Callable[[], None] | None = None,
     ) -> None: ...
     def score_rows(
         self, blocks: Iterable[Any], scores: NDArray[np.float64]

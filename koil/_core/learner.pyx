@@ -54,14 +54,20 @@ cdef class Learner:
         const uint8_t[::1] sides not None,
         const double[::1] weights=None,
         double[::1] scores=None,
+        on_start=None,
     ):
-        """Learn the rows of each matrix in `blocks`; first score them, if asked."""
+        """Learn the rows of each matrix in `blocks`; first score them, if asked.
+
+        `on_start` is called first, when other threads are already shut out.
+        """
         cdef Rows rows
         cdef Row x
         cdef Py_ssize_t i, first = 0
         cdef double work = 0.0
         self.start_learning()
         try:
+            if on_start is not None:
+                on_start()
             for block in blocks:
                 rows = checked_rows(self, block, sides.shape[0] - first)
                 with nogil:

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from typing import Any, ClassVar, Self
@@ -81,9 +81,8 @@ class StreamClassifier(SavingMixin, ClassifierMixin, BaseEstimator, metaclass=AB
             raise ValueError("Every sample weight is zero: there is nothing to learn.")
         classes = labels.find_classes(y, "y")
         sides = labels.to_sides(y, classes)
-        rng = self._start(X, matrix, classes)
-
-        order = None
+        rng, order = make_rng(self.random_state), None
+        learner, adopt = self._begin(X, matrix, classes, rng)
         if self.shuffle:
             order = rng.permutation(len(sides))
             sides, weights = sides[order], None if weights is None else weights[order]
@@ -93,7 +92,8 @@ class StreamClassifier(SavingMixin, ClassifierMixin, BaseEstimator, metaclass=AB
                 "well from. Pass shuffle=True.",
                 stacklevel=2,
             )
-        self._learner.learn(self._blocks(matrix, order), sides, weights)
+        blocks = features.blocks(matrix, sparse=learner.sparse, rows=order)
+        learner.learn(blocks, sides, weights, on_start=adopt)
         self._review(final=True)
         return self
 
@@ -142,14 +142,14 @@ class StreamClassifier(SavingMixin, ClassifierMixin, BaseEstimator, metaclass=AB
         self,
         x: ArrayLike,
         y: Any,
-        classes: ArrayLike | None = None,
+        classes: Sequence[Any] | NDArray[Any] | None = None,
         sample_weight: float = 1.0,
     ) -> Self:
         """Learn one row, as `partial_fit` would but with next to no overhead."""
         try:
-            plain = classes is None or self.classes_.tolist() == classes
+            plain = classes is None or self._sides.keys() == set(classes)
             side = self._sides[y] if plain and not self._changed else None
-        except (AttributeError, KeyError, TypeError, ValueError):
+        except (AttributeError, KeyError, TypeError):
             side = None  # partial_fit starts the model, or says what is wrong
         if side is None or not self._learner.learn_one(x, side, sample_weight):
             return self.partial_fit(features.as_one_row(x), [y], classes, sample_weight)
@@ -184,7 +184,9 @@ class StreamClassifier(SavingMixin, ClassifierMixin, BaseEstimator, metaclass=AB
         )
 
         def score(start: int, stop: int) -> None:
-            blocks = self._blocks(matrix, range(start, stop))
+            blocks = features.blocks(
+                matrix, sparse=learner.sparse, rows=range(start, stop)
+            )
             learner.score_rows(blocks, scores[start:stop])
 
         with learner:
@@ -250,9 +252,6 @@ class StreamClassifier(SavingMixin, ClassifierMixin, BaseEstimator, metaclass=AB
             labels.check_weights(weights, n_rows),
         )
 
-    def _blocks(self, X: Matrix, rows: range | NDArray[np.intp] | None = None) -> Any:
-        return features.blocks(X, sparse=self._learner.sparse, rows=rows)
-
     def _continue(
         self,
         X: ArrayLike,
@@ -275,32 +274,43 @@ class StreamClassifier(SavingMixin, ClassifierMixin, BaseEstimator, metaclass=AB
                 f"{self.classes_.tolist()}."
             )
         sides = labels.to_sides(y, pair)
-        if not started:
-            self._start(X, matrix, pair)
-        elif self._changed:
+        if started and self._changed:
             self._adopt_changes()
+        if started:
+            learner, adopt = self._learner, None
+        else:
+            learner, adopt = self._begin(X, matrix, pair, make_rng(self.random_state))
 
         scores = np.empty(len(sides) if scored else 0)
-        self._learner.learn(
-            self._blocks(matrix), sides, weights, scores if scored else None
-        )
+        blocks = features.blocks(matrix, sparse=learner.sparse)
+        learner.learn(blocks, sides, weights, scores if scored else None, adopt)
         self._review()
         return scores
 
-    def _start(
-        self, X: ArrayLike, matrix: Matrix, classes: NDArray[Any]
-    ) -> np.random.Generator:
-        """Begin a new model, leaving the old one alone if a parameter is wrong."""
+    def _begin(
+        self,
+        X: ArrayLike,
+        matrix: Matrix,
+        classes: NDArray[Any],
+        rng: np.random.Generator,
+    ) -> tuple[Learner, Callable[[], None]]:
+        """A new learner, and the call that puts it in place of the old one.
+
+        That call waits for the learner's lock, so no other thread meets it empty.
+        """
         check_flag("shuffle", self.shuffle)
         check_n_jobs(self.n_jobs)
-        settings, rng = self._current_settings(), make_rng(self.random_state)
+        settings = self._current_settings()
         learner = self._new_learner(
             settings, classes, matrix.shape[1], features.stays_sparse(matrix), rng
         )
-        validate_data(self, X, reset=True, skip_check_array=True)
-        self._install(learner, settings, classes)
-        self.__dict__.pop("metadata_", None)  # it spoke of the old model
-        return rng
+
+        def adopt() -> None:
+            validate_data(self, X, reset=True, skip_check_array=True)
+            self._install(learner, settings, classes)
+            self.__dict__.pop("metadata_", None)  # it spoke of the old model
+
+        return learner, adopt
 
     def _current_settings(self) -> dict[str, Any]:
         params = self.get_params(deep=False)
