@@ -23,7 +23,6 @@ CLASSES = [-1, 1]
 # breaks one way in the core and another way in NumPy.
 seeds = st.integers(0, 2**32 - 1)
 sizes = st.sampled_from([1, 2, 7, 30])
-budgets = st.sampled_from([5, 1, 12, {-1: 9, 1: 2}, None])
 
 
 def with_value(array, value):
@@ -63,8 +62,15 @@ class LearnerMachine(RuleBasedStateMachine):
     """
 
     Learner = Oracle = None
-    own_params = None  # a strategy for the learner's own parameters
+    # Strategies for the parameters that may change in mid-stream, and for the others.
+    adjustable = fixed = None
     tolerance = 1e-8
+
+    def oracle_fits_sparse_rows(self):
+        return True
+
+    def adjust_oracle(self, changes):
+        vars(self.oracle).update(changes)
 
     def merge_oracles(self, other_oracle):
         """Bring `oracle` to where `model` is, now that it has been merged."""
@@ -73,16 +79,13 @@ class LearnerMachine(RuleBasedStateMachine):
     @initialize(
         data=st.data(),
         policy=st.sampled_from(list(POLICIES)),
-        budget=budgets,
         seed=seeds,
         sparse=st.booleans(),
     )
-    def start(self, data, policy, budget, seed, sparse):
-        self.params = data.draw(self.own_params) | {
-            "policy": policy,
-            "budget": budget,
-            "random_state": seed,
-        }
+    def start(self, data, policy, seed, sparse):
+        self.params = data.draw(st.fixed_dictionaries(self.fixed | self.adjustable))
+        self.params |= {"policy": policy, "random_state": seed}
+        sparse = sparse and self.oracle_fits_sparse_rows()
         self.sample, self.form = (wide, csr_array) if sparse else (ring, np.asarray)
         self.probes = self.sample(6, seed=seed)[0] / 3
         self.batch_numbers = count(
@@ -154,6 +157,14 @@ class LearnerMachine(RuleBasedStateMachine):
                 self.model.learn_one(x, y[0])
             with pytest.raises(ValueError):
                 self.model.score_one(x)
+
+    @rule(data=st.data())
+    def set_params(self, data):
+        changes = data.draw(st.fixed_dictionaries({}, optional=self.adjustable))
+        self.params |= changes
+        self.model.set_params(**changes)
+        self.twin.set_params(**changes)
+        self.adjust_oracle(changes)
 
     @rule(how=st.sampled_from(list(COPIERS)))
     def resume_from_a_copy(self, how):

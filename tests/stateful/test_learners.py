@@ -5,13 +5,14 @@ from collections import deque
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import rule, run_state_machine_as_test
+from hypothesis.stateful import run_state_machine_as_test
 from numpy.testing import assert_allclose
 from scipy.sparse import issparse
 
-from koil import KOILClassifier, MKLClassifier
+from koil import BayesianKOILClassifier, KOILClassifier, MKLClassifier
+from tests.reference.bayesian import ReferenceBayesian
 from tests.reference.ensemble import ReferenceMKL
 from tests.reference.kernels import KERNELS
 from tests.reference.pairwise import ReferenceKOIL
@@ -19,13 +20,19 @@ from tests.stateful.machine import LearnerMachine
 
 N_EXAMPLES = int(os.environ.get("KOIL_STATEFUL_EXAMPLES", 12))
 
-kernels = st.sampled_from(list(KERNELS))
-step_params = {
-    "C": st.sampled_from([1.0, 0.1]),
-    "loss": st.sampled_from(["hinge", "squared_hinge"]),
-    "learning_rate": st.sampled_from(["constant", "invscaling"]),
-    "n_neighbors": st.sampled_from([5, 1, 50]),
-}
+BUDGETS = [5, 1, 12, {-1: 9, 1: 2}, None]
+
+
+def strategies(**choices):
+    return {name: st.sampled_from(list(values)) for name, values in choices.items()}
+
+
+step_params = strategies(
+    C=[1.0, 0.1],
+    loss=["hinge", "squared_hinge"],
+    learning_rate=["constant", "invscaling"],
+    n_neighbors=[5, 1, 50],
+)
 
 
 def adopt_merged(oracle, other, state):
@@ -63,35 +70,25 @@ def adopt_merged(oracle, other, state):
 
 class PairwiseMachine(LearnerMachine):
     Learner, Oracle = KOILClassifier, ReferenceKOIL
-    own_params = st.fixed_dictionaries({"kernel": kernels, **step_params})
-
-    def step_oracles(self):
-        return [self.oracle]
-
-    @rule(changes=st.fixed_dictionaries({}, optional=step_params))
-    def set_params(self, changes):
-        self.params |= changes
-        self.model.set_params(**changes)
-        self.twin.set_params(**changes)
-        for oracle in self.step_oracles():
-            vars(oracle).update(changes)
+    adjustable = step_params
+    fixed = strategies(kernel=KERNELS, budget=BUDGETS)
 
     def merge_oracles(self, other_oracle):
         adopt_merged(self.oracle, other_oracle, self.model._learner.get_state())
 
 
-class EnsembleMachine(PairwiseMachine):
+class EnsembleMachine(LearnerMachine):
     Learner, Oracle = MKLClassifier, ReferenceMKL
-    own_params = st.fixed_dictionaries(
-        {
-            "kernels": st.lists(kernels, min_size=1, max_size=3, unique=True),
-            "discount": st.sampled_from([0.01, 0.3]),
-            **step_params,
-        }
+    adjustable = step_params
+    fixed = strategies(
+        kernels=[["gaussian", "linear"], ["laplacian"], list(KERNELS)],
+        discount=[0.01, 0.3],
+        budget=BUDGETS,
     )
 
-    def step_oracles(self):
-        return [member.learner for member in self.oracle.members]
+    def adjust_oracle(self, changes):
+        for member in self.oracle.members:
+            vars(member.learner).update(changes)
 
     def merge_oracles(self, other_oracle):
         state = self.model._learner.get_state()
@@ -105,13 +102,36 @@ class EnsembleMachine(PairwiseMachine):
                 own.readings[y] = deque(readings, own.readings[y].maxlen)
 
 
-@pytest.mark.parametrize("Machine", [PairwiseMachine, EnsembleMachine])
+class BayesianMachine(LearnerMachine):
+    Learner, Oracle = BayesianKOILClassifier, ReferenceBayesian
+    adjustable = strategies(half_life=[None, 50.0])
+    # Until it has seen four rows it cannot scale them, and they tie for eviction.
+    fixed = strategies(
+        kernel=KERNELS, budget=[5, 12, {-1: 9, 1: 4}, None], scale=[True, False]
+    )
+    tolerance = 1e-6
+
+    def oracle_fits_sparse_rows(self):
+        # Scaled sparse rows keep their zeros: a shift, which only dot products notice.
+        on_dot_products = self.params["kernel"] in ("linear", "polynomial")
+        return not (on_dot_products and self.params["scale"])
+
+    def merge_oracles(self, other_oracle):
+        if not self.oracle.now:
+            other_oracle.rng = self.oracle.rng
+            self.oracle = other_oracle
+        elif other_oracle.now:
+            self.oracle = self.oracle.merged(other_oracle)
+
+
+@pytest.mark.parametrize("Machine", [PairwiseMachine, EnsembleMachine, BayesianMachine])
 def test_any_mix_of_calls_agrees_with_numpy(Machine):
     run_state_machine_as_test(
         Machine,
         settings=settings(
             max_examples=N_EXAMPLES,
             stateful_step_count=20,
+            phases=[Phase.generate],  # shrinking takes minutes, and runs are short
             suppress_health_check=[HealthCheck.too_slow],
         ),
     )
