@@ -15,19 +15,18 @@ from benchmarks.timing import Job, in_turns, median_ratio, peak_allocation
 
 ROUNDS = 3
 N_ROWS, N_FEATURES, BUDGET = 50_000, 20, 100
-# The Bayesian learner rescales once in this many rows, so once in each batch.
-BATCH = 4096
+BATCH, N_BATCHES = 1500, 7
 NON_ZEROS = 30
 SPARSE_WIDTHS = (1_000, 1_000_000)
 
 
 def steady_learning(learner: str, n_features: int, budget: int) -> Job:
     """A job that teaches the next batch to a model whose buffers are already full."""
-    X, y, *_ = generated(ROUNDS * BATCH, n_features)
+    X, y, *_ = generated(N_BATCHES * BATCH, n_features)
     # Random labels make every row hard, and hard rows are the ones that are stored.
     noise = np.random.default_rng(0).choice(CLASSES, 3 * budget)
     model = make_learner(learner, budget=budget).fit(X[-len(noise) :], noise)
-    batches = zip(np.split(X, ROUNDS), np.split(y, ROUNDS), strict=True)
+    batches = zip(np.split(X, N_BATCHES), np.split(y, N_BATCHES), strict=True)
     return lambda: model.partial_fit(*next(batches))
 
 
@@ -41,7 +40,7 @@ def time_factors(learner: str) -> list[str]:
         steady_learning(learner, N_FEATURES, BUDGET),
         steady_learning(learner, 10 * N_FEATURES, BUDGET),
         steady_learning(learner, N_FEATURES, 10 * BUDGET),
-        rounds=ROUNDS,
+        rounds=N_BATCHES,
     )
     pairs = [(long, short), (wide, usual), (large, usual)]
     return [f"{median_ratio(*pair):.1f}" for pair in pairs]
@@ -49,7 +48,7 @@ def time_factors(learner: str) -> list[str]:
 
 def sparse_rows(width: int) -> tuple[csr_array, Labels]:
     """As with words in texts, a few columns are common and the others rare."""
-    n_rows, n_common = 5 * BATCH, 10
+    n_rows, n_common = 20_000, 10
     common, y, *_ = generated(n_rows, n_common)
     rng = np.random.default_rng(0)
     # One column from each of equal stretches, so that they are distinct and sorted.

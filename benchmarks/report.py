@@ -3,23 +3,15 @@
 import os
 import platform
 import re
-from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 from koil._core.simd import current_path
+from koil._markdown import table
+
+__all__ = ["DOCS", "machine", "table", "write_section"]
 
 DOCS = Path(__file__).parent.parent / "docs"
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A Markdown table, padded so that it also reads well in a terminal."""
-    lines = [[str(cell) for cell in line] for line in (header, *rows)]
-    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(
-        f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines
-    )
 
 
 def processor() -> str:

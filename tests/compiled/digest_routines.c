@@ -57,6 +57,9 @@ int main(void)
     REPORT(1, path->dot_products(a, n, 1 + n % 37, b, out));
     REPORT(1, path->exponentiate(out, n, -0.1 * (double)(n * n)));
     REPORT(1, out[0] = path->dot(a, b, n));
+    REPORT(1, out[0] = path->sum(a, n));
+    REPORT(1, out[0] = path->absolute_dot(a, b, n));
+    REPORT(1, out[0] = (double)path->net_rank(a, n, a[n / 2]));
     REPORT(1, path->add_multiple(out, a, n, b[0]));
     REPORT(1, path->add_rows(out, n, a, MAX_N, b, n % 11));
     REPORT(1, path->mix_powers(out, n));
