@@ -38,7 +38,7 @@ def add_parser(subparsers: Any) -> None:
         metavar="IMAGE",
         help="draw AUC over time, ROC and precision-recall to a .png, .svg or .pdf",
     )
-    options.add_learning_options(parser)
+    options.add_learning_options(parser, exact_up_to=1_000_000)
     parser.set_defaults(run=run)
 
 

@@ -19,7 +19,6 @@ from koil._cli.report import Results
 from koil._cli.scaling import SAMPLE_ROWS
 from koil.evaluation import ProgressiveValidation, Ranking
 
-EXACT_UP_TO = 100_000
 DEFAULT_RECALL_RATE = 0.01
 
 
@@ -47,7 +46,7 @@ class LearningPass:
             self.detector.model,
             classes=[0, 1],
             window=args.window,
-            exact_up_to=None if args.exact else EXACT_UP_TO,
+            exact_up_to=args.exact_up_to,
         )
         self._progress = Progress(title)
         self._label_changes = 0
@@ -102,9 +101,9 @@ class LearningPass:
     def results(self) -> Results:
         """Measure the pass, and warn of what makes its figures misleading."""
         schema, alerts = self.reader.schema, self.detector.alerts
+        control_auc = _auc(self.validation.control.overall())
         overall = self.validation.learner.overall()
         recent = self.validation.learner.recent()
-        control = self.validation.control.overall()
         recall_rate = (alerts and alerts.false_positive_rate) or DEFAULT_RECALL_RATE
         self._warn_about_order(overall)
         return {
@@ -116,7 +115,7 @@ class LearningPass:
             **_metrics(overall, recall_rate),
             "auc_error": overall.auc_error,
             "recall_false_positive_rate": recall_rate,
-            "control_auc": control.auc if control.is_defined else None,
+            "control_auc": control_auc,
             "recent": _metrics(recent, recall_rate),
             "alerts": self._alert_results(overall),
             "delay": self._delay,
@@ -151,10 +150,14 @@ def _metrics(ranking: Ranking, recall_rate: float) -> Results:
     return {
         "rows": ranking.n_positives + ranking.n_negatives,
         "positives": ranking.n_positives,
-        "auc": ranking.auc if defined else None,
+        "auc": _auc(ranking),
         "average_precision": ranking.average_precision if defined else None,
         "recall": ranking.recall_at(recall_rate) if defined else None,
     }
+
+
+def _auc(ranking: Ranking) -> float | None:
+    return ranking.auc if ranking.is_defined else None
 
 
 def _share(part: int, whole: int) -> float | None:

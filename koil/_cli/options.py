@@ -39,6 +39,7 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
     add("--dates", choices=["day-first", "month-first"])
     add("--encoding", metavar="NAME", help="such as utf-8 or cp1252")
+    add("--index-base", type=int, choices=[0, 1], help="LIBSVM's first index")
     add("--header", action=argparse.BooleanOptionalAction, help="a row names columns")
     add(
         "--id",
@@ -48,12 +49,12 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_learning_options(parser: argparse.ArgumentParser) -> None:
+def add_learning_options(parser: argparse.ArgumentParser, *, exact_up_to: int) -> None:
     """Add everything that train and evaluate have in common."""
     _add_column_options(parser.add_argument_group("columns"))
     add_file_options(parser)
     _add_learner_options(parser.add_argument_group("learner"))
-    _add_result_options(parser.add_argument_group("alerts and results"))
+    _add_result_options(parser.add_argument_group("alerts and results"), exact_up_to)
 
 
 def _add_column_options(group: argparse._ArgumentGroup) -> None:
@@ -104,7 +105,7 @@ def _add_learner_options(group: argparse._ArgumentGroup) -> None:
     )
 
 
-def _add_result_options(group: argparse._ArgumentGroup) -> None:
+def _add_result_options(group: argparse._ArgumentGroup, exact_up_to: int) -> None:
     alert_on = group.add_mutually_exclusive_group().add_argument
     alert_on(
         "--false-positive-rate",
@@ -123,8 +124,11 @@ def _add_result_options(group: argparse._ArgumentGroup) -> None:
     )
     add(
         "--exact",
-        action="store_true",
-        help="keep every score, for exact results past 100,000 rows of a class",
+        dest="exact_up_to",
+        action="store_const",
+        const=None,
+        default=exact_up_to,
+        help=f"keep every score, for exact results past {exact_up_to:,} rows a class",
     )
     add("--json", action="store_true", help="print the results as one JSON object")
 

@@ -49,7 +49,6 @@ def add_parser(subparsers: Any) -> None:
     add = parser.add_argument_group("for a model saved from Python").add_argument
     add("--label", metavar="COLUMN", help="the label column, if FILE has one")
     add("--ignore", action="append", metavar="COLUMN", help="any other non-feature")
-    add("--index-base", type=int, choices=[0, 1], help="LIBSVM's first index")
     parser.set_defaults(run=run)
 
 

@@ -36,7 +36,8 @@ def add_parser(subparsers: Any) -> None:
         metavar="SECONDS",
         help="default: %(default)g",
     )
-    options.add_learning_options(parser)
+    # Low enough that measuring adds little to the memory of training.
+    options.add_learning_options(parser, exact_up_to=50_000)
     parser.set_defaults(run=run)
 
 

@@ -49,6 +49,14 @@ def test_train_reports_what_evaluate_does(run):
     assert isinstance(koil.load("model"), koil.BayesianKOILClassifier)
 
 
+def test_a_long_file_is_measured_within_a_stated_error_or_exactly(run):
+    payments(70_000).to_csv("payments.csv", index=False)
+    command = f"{TRAIN} -o model --learner koil --budget 5 --json"
+    bounded, exact = run(command).json, run(f"{command} --exact").json
+    assert exact["auc_error"] == 0 < bounded["auc_error"] < 1e-4
+    assert bounded["auc"] == pytest.approx(exact["auc"], abs=bounded["auc_error"])
+
+
 def test_flags_choose_the_learner(run):
     run(
         f"{TRAIN} -o model --learner koil --policy rs++ --kernel laplacian --budget 20 "
