@@ -78,6 +78,8 @@ def run(args: argparse.Namespace) -> int:
     from koil._reproduce.published import read_published
     from koil._reproduce.tables import Report
 
+    if args.jobs == 0:
+        raise ValueError("--jobs cannot be 0.")
     sets = find_sets(args.folder, args.sets, dict(args.positive))
     published = read_published(args.folder)
     args.output.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import maxabs_scale, minmax_scale
 
 from koil.datasets import make_synthetic
+from koil.io import InputError, load
 
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
@@ -21,6 +22,7 @@ N_FOLDS, N_REPEATS = 5, 4
 # A wider LIBSVM file stays sparse.
 MAX_DENSE_FEATURES = 1000
 
+_NAME_A_CLASS = "Name the class to rank with --positive NAME=LABEL."
 # Also the names on the LIBSVM site: heart, sonar_scale, german.numer_scale, poker.bz2.
 _DATA_FILE = re.compile(
     r"(?!README|LICEN[CS]E|SOURCES)(?P<name>[^.]+?)(\.numer)?([._]scale)?"
@@ -116,17 +118,22 @@ def _read_npz(path: Path, positive: str | None) -> tuple[Any, Any, Any]:
     if positive is not None:
         return X, y == (positive if y.dtype.kind == "U" else float(positive)), folds
     if len(labels) != 2:
-        raise ValueError(f"{path} has {len(labels)} classes; name one with --positive.")
+        raise ValueError(f"{path} has {len(labels)} classes. {_NAME_A_CLASS}")
     return X, y == labels[1], folds
 
 
 def _read_libsvm(path: Path, positive: str | None) -> tuple[Any, Any, None]:
-    from koil.io import load
-
     X: Any
-    X, y, _ = load(
-        path, format="libsvm", positive=positive, one_vs_rest=positive is not None
-    )
+    try:
+        X, y, _ = load(
+            path, format="libsvm", positive=positive, one_vs_rest=positive is not None
+        )
+    except InputError as error:
+        # The reader's advice on labels names the flags of other commands.
+        problem, _, advice = str(error).rpartition(". ")
+        if not re.search("--positive|--one-vs-rest", advice):
+            raise
+        raise ValueError(f"{problem}. {_NAME_A_CLASS}") from error
     if X.shape[1] <= MAX_DENSE_FEATURES:
         return minmax_scale(X.toarray()), y == 1, None
     return maxabs_scale(X), y == 1, None

@@ -144,6 +144,8 @@ def test_libsvm_files_are_scaled_shuffled_and_folded(folder):
     dump_svmlight_file(X, classes, str(folder / "three"), zero_based=False)
     (folder / "README").write_text("Not data.")
 
+    with pytest.raises(ValueError, match=r"three.*--positive NAME=LABEL\.$"):
+        find_sets(folder, [], {})
     for data in find_sets(folder, ["sorted", "three"], {"three": "3"}):
         assert np.allclose([data.X.min(axis=0), data.X.max(axis=0)], [[0], [1]])
         assert data.y.sum() == y.sum()
@@ -173,6 +175,7 @@ def test_a_bad_data_set_is_named(reproduce, folder, arrays, message):
 
 def test_other_mistakes_are_named(reproduce, folder, tmp_path):
     assert "no .npz or LIBSVM" in reproduce(tmp_path, status=1).err
+    assert "--jobs" in reproduce("--jobs=0", status=1).err
     assert "absent" in reproduce("absent", status=1).err
     assert "among Syn1" in reproduce(folder, "--sets=rung", status=1).err
     (folder / "published_auc.csv").write_text("data,method,mean,std\nring,rbp,high,0\n")
