@@ -13,7 +13,6 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import maxabs_scale, minmax_scale
 
 from koil.datasets import make_synthetic
-from koil.io import InputError, load
 
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
@@ -123,6 +122,8 @@ def _read_npz(path: Path, positive: str | None) -> tuple[Any, Any, Any]:
 
 
 def _read_libsvm(path: Path, positive: str | None) -> tuple[Any, Any, None]:
+    from koil.io import InputError, load  # an extra, which .npz files do not need
+
     X: Any
     try:
         X, y, _ = load(
