@@ -136,7 +136,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--learner", choices=LEARNERS, default="bayes")
-    parser.add_argument("--folder", help="where to put the files, 85 bytes a row")
+    parser.add_argument("--folder", help="where to put the files, 100 bytes a row")
     parser.add_argument("--write", action="store_true", help="update the docs")
     args = parser.parse_args()
 

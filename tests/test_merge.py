@@ -208,3 +208,12 @@ def test_only_shared_metadata_is_kept():
     assert koil.merge([a, a]).metadata_ == a.metadata_
     with pytest.warns(UserWarning, match=r"differ in \['site'\]"):
         assert koil.merge([a, b]).metadata_ == {"unit": "m"}
+
+
+def test_models_of_differently_encoded_rows_are_refused():
+    a, b = shards(KOILClassifier, 2)
+    a.metadata_, b.metadata_ = (
+        {"feature_encoding": {"shop": list(s)}} for s in ("xy", "yx")
+    )
+    with pytest.raises(ValueError, match="encoding: in 'shop', at position 0"):
+        koil.merge([a, b])

@@ -14,8 +14,8 @@ from koil._cli.scaling import Scaler
 from koil.alerts import AlertThreshold
 from koil.io import Batch, Reader, Schema
 
-_METADATA_KEY = "command_line"
 _VERSION = 1
+_AFTER_MERGE = {"version": _VERSION, "alerts": None, "last_run": {}, "unfinished": None}
 
 
 @dataclass
@@ -56,31 +56,35 @@ class Detector:
         return get_tags(self.model).input_tags.allow_nan
 
     def save(self, path: Path) -> None:
-        state = {
-            "version": _VERSION,
+        # Apart from the rest, because koil.merge requires it to agree.
+        encoding = {
             "schema": self.schema and self.schema.to_dict(),
             "scaler": self.scaler and self.scaler.to_dict(),
+        }
+        state = {
+            "version": _VERSION,
             "alerts": self.alerts and self.alerts.to_dict(),
             "last_run": self.last_run,
             "unfinished": self.unfinished,
         }
-        others = getattr(self.model, "metadata_", {})
-        self.model.save(path, metadata=others | {_METADATA_KEY: state})
+        ours = {"feature_encoding": encoding, "command_line": state}
+        self.model.save(path, metadata=getattr(self.model, "metadata_", {}) | ours)
 
     @classmethod
     def load(cls, path: Path) -> Self:
         model = koil.load(path)
-        state = model.metadata_.get(_METADATA_KEY)
-        if state is None:
+        encoding = model.metadata_.get("feature_encoding")
+        if encoding is None:
             return cls(model, None)
+        state = model.metadata_.get("command_line", _AFTER_MERGE)
         try:
             if state["version"] != _VERSION:
                 raise ValueError("they were written by a newer koil")
-            scaler, alerts = state["scaler"], state["alerts"]
+            scaler, alerts = encoding["scaler"], state["alerts"]
             unfinished = state["unfinished"]
             return cls(
                 model,
-                Schema.from_dict(state["schema"]),
+                Schema.from_dict(encoding["schema"]),
                 scaler and Scaler.from_dict(scaler, model.n_features_in_),
                 alerts and AlertThreshold.from_dict(alerts),
                 dict(state["last_run"]),

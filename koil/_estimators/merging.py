@@ -124,6 +124,7 @@ def _data_traits(model: StreamClassifier) -> dict[str, Any]:
         "feature names": None if names is None else names.tolist(),
         "classes": tuple(model.classes_.tolist()),
         "form of rows": "sparse" if model._learner.sparse else "dense",
+        "feature encoding": getattr(model, "metadata_", {}).get("feature_encoding"),
     }
 
 
@@ -138,6 +139,10 @@ def _tell_apart(ours: Any, theirs: Any, other: str) -> str:
         for position, (a, b) in enumerate(zip(ours, theirs, strict=False)):
             if not same_setting(a, b):
                 return f"at position {position}, " + _tell_apart(a, b, other)
+    if isinstance(ours, dict) and isinstance(theirs, dict):
+        for key in ours:
+            if key in theirs and not same_setting(ours[key], theirs[key]):
+                return f"in {key!r}, " + _tell_apart(ours[key], theirs[key], other)
     return f"models[0] has {ours!r} and {other} has {theirs!r}."
 
 
@@ -154,7 +159,6 @@ def _keep_shared_metadata(merged: StreamClassifier, models: Sequence[Any]) -> No
         merged.metadata_ = {key: kept[key] for key in kept if key not in differing}
         warnings.warn(
             f"The models' metadata differ in {sorted(differing)}, so the merged model "
-            "goes without those entries. If they say how rows were encoded, the "
-            "models' features may not mean the same.",
+            "goes without those entries.",
             stacklevel=4,
         )

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from koil._core.arrays import check_memory
 from koil._estimators.settings import check_n_jobs
+from koil._parameters import check_integer
 from koil._persistence import container
 from koil._persistence.atomic import write_atomically
 from koil._persistence.footprint import estimate_bytes
@@ -91,7 +93,7 @@ def load(path: str | os.PathLike[str], *, max_memory: int | None = None) -> Any:
     path : str or path-like
     max_memory : int, optional
         Refuse a model that would take more than about this many bytes. By default
-        2 GiB plus 64 times the size of the file's arrays.
+        2 GiB plus 1,024 times the size of the file's arrays.
 
     Returns
     -------
@@ -105,6 +107,8 @@ def load(path: str | os.PathLike[str], *, max_memory: int | None = None) -> Any:
         not registered.
     """
     path = os.fsdecode(path)
+    if max_memory is not None:
+        check_integer("max_memory", max_memory)
     with open(path, "rb") as file:
         try:
             document, arrays = container.unpack(file)
@@ -178,7 +182,8 @@ def _check_fields(fields: Any) -> dict[str, Any]:
 
 
 def _check_size(fields: dict[str, Any], n_bytes: int, max_memory: int | None) -> None:
-    limit = 2**31 + 64 * n_bytes if max_memory is None else max_memory
+    # Real sparse models take up to some hundreds of times the size of their files.
+    limit = 2**31 + 1024 * n_bytes if max_memory is None else max_memory
     kernels = fields["settings"].get("kernels", [None])
     needed = 4 * n_bytes + estimate_bytes(
         fields["state"],
@@ -191,6 +196,7 @@ def _check_size(fields: dict[str, Any], n_bytes: int, max_memory: int | None) ->
             f"The model would take about {needed:,} bytes of memory, over the limit "
             f"of {limit:,}. If that is expected, pass a larger max_memory to koil.load."
         )
+    check_memory(needed, "The model")
 
 
 def _rebuild(fields: dict[str, Any]) -> Any:

@@ -222,6 +222,23 @@ def test_names_from_a_file_cannot_steer_the_terminal(run):
 def test_damaged_settings_are_refused(run, damage):
     run(f"{TRAIN} -o model")
     model = koil.load("model")
-    settings = model.metadata_["command_line"] | damage
-    model.save("model", metadata={"command_line": settings})
+    metadata = {key: entry | damage for key, entry in model.metadata_.items()}
+    model.save("model", metadata=metadata)
     assert "cannot read the settings" in run("inspect model", expect=1).err
+
+
+def test_models_that_encode_alike_merge_into_one_that_scores_files(run):
+    payments(2000, seed=1).to_csv("more.csv", index=False)
+    run(f"{TRAIN} -o a")
+    run(f"{TRAIN} -o b")
+    run("train more.csv --resume -o b")
+    with pytest.warns(UserWarning, match="command_line"):
+        koil.merge([koil.load("a"), koil.load("b")]).save("both")
+    scores = [run(f"score {model} payments.csv").scores for model in ("a", "both")]
+    assert np.corrcoef(scores)[0, 1] > 0.9
+    run("train more.csv --resume -o both")
+    assert rows_in("both") == 10_000
+
+    run("train more.csv --label fraud -o c")  # meets the categories in another order
+    with pytest.raises(ValueError, match=r"feature encoding.*'categories'"):
+        koil.merge([koil.load("a"), koil.load("c")])
