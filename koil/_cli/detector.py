@@ -15,7 +15,12 @@ from koil.alerts import AlertThreshold
 from koil.io import Batch, Reader, Schema
 
 _VERSION = 1
-_AFTER_MERGE = {"version": _VERSION, "alerts": None, "last_run": {}, "unfinished": None}
+_AFTER_MERGE: dict[str, Any] = {
+    "version": _VERSION,
+    "alerts": None,
+    "last_run": {},
+    "unfinished": None,
+}
 
 
 @dataclass

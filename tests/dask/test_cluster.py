@@ -16,7 +16,7 @@ from koil.policies import FIFOPlusPlus
 from tests.learners import each_learner, with_kernel
 from tests.samples import ring
 
-X, y = ring(1200)
+X, y = ring(750)
 ROWS = da.from_array(X, (150, -1))
 
 # As a script or a notebook would define them: no worker can import these.

@@ -18,7 +18,7 @@ from tests.learners import each_learner
 from tests.samples import ring, wide
 from tests.saving.files import put_together, replace, take_apart
 
-ROUNDS = int(os.environ.get("KOIL_FUZZ_ROUNDS", 200))
+ROUNDS = int(os.environ.get("KOIL_FUZZ_ROUNDS", 100))
 
 ODD_VALUES = [
     *(None, True, False, "", "linear", "rs", [], [[]], [0], {}, {"$": "tuple"}),

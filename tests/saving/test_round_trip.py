@@ -1,3 +1,4 @@
+import pickle
 import subprocess
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -14,7 +15,7 @@ import koil
 from koil import KOILClassifier
 from koil.kernels import Gaussian, Kernel, register_kernel
 from koil.policies import FIFO, Policy, register_policy
-from tests.learners import each_learner, with_kernel
+from tests.learners import LEARNERS, each_learner, with_kernel
 from tests.samples import ring, wide
 from tests.saving.files import put_together, take_apart
 
@@ -72,19 +73,22 @@ def assert_resumes(model, path, X=X, y=y):
     return copy
 
 
-@each_learner
-def test_resuming_in_a_new_process_gives_the_bits_of_the_unbroken_run(Learner, path):
-    def make():
-        return Learner(budget=10, policy="rs++", random_state=3)
-
-    make().fit(X[:137], y[:137]).save(path)
+def test_resuming_in_a_new_process_gives_the_bits_of_the_unbroken_run(tmp_path):
+    models = {
+        tmp_path / Learner.__name__: Learner(budget=10, policy="rs++", random_state=3)
+        for Learner in LEARNERS
+    }
+    for path, model in models.items():
+        model.fit(X[:137], y[:137]).save(path)
     script = (
-        "import sys, koil; from tests.samples import ring; X, y = ring(300);"
-        "koil.load(sys.argv[1]).partial_fit(X[137:], y[137:]).save(sys.argv[1])"
+        "import pickle, sys, koil; X, y = pickle.load(sys.stdin.buffer)\n"
+        "for path in sys.argv[1:]: koil.load(path).partial_fit(X, y).save(path)"
     )
-    subprocess.run([sys.executable, "-c", script, path], check=True)
-    unbroken = make().fit(X, y).test_then_train(X, y)
-    assert_array_equal(koil.load(path).test_then_train(X, y), unbroken)
+    rest = pickle.dumps((X[137:], y[137:]))
+    subprocess.run([sys.executable, "-c", script, *models], input=rest, check=True)
+    for path, model in models.items():
+        unbroken = model.fit(X, y).test_then_train(X, y)
+        assert_array_equal(koil.load(path).test_then_train(X, y), unbroken)
 
 
 @each_learner

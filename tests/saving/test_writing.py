@@ -53,11 +53,11 @@ def test_a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode(model, path)
         os.umask(previous)
 
 
-def test_a_read_only_file_is_not_replaced(model, path):
+def test_a_read_only_file_is_not_replaced(model, path, monkeypatch):
     path.write_bytes(b"old")
     path.chmod(0o444)
-    if os.access(path, os.W_OK):
-        pytest.skip("this user may write to any file")
+    if os.access(path, os.W_OK):  # root may write to any file
+        monkeypatch.setattr(os, "access", lambda path, mode: False)
     with pytest.raises(PermissionError):
         model.save(path)
     assert path.read_bytes() == b"old"
