@@ -9,7 +9,6 @@ from koil._core.bayesian.statistics import (
     Array,
     Matrix,
     Statistics,
-    busy_features,
     dense_columns,
 )
 
@@ -25,8 +24,7 @@ def review_moments(statistics: Statistics, stored: Matrix) -> None:
     low, high = np.full((2, len(columns)), np.nan)
     # The stored rows speak for the past and the rare class, the sample for the present.
     for rows in (stored, statistics.sample):
-        features = busy_features(rows)
-        lines = statistics.lines(features)
+        features, lines = statistics.busy(rows)
         values = np.clip(dense_columns(rows, features), -LARGEST, LARGEST)
         middle, reach = _middle_and_reach(values)
         low[lines] = np.fmin(low[lines], middle - reach)

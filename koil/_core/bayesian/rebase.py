@@ -21,7 +21,6 @@ from koil._core.bayesian.statistics import (
     Array,
     Matrix,
     Statistics,
-    busy_features,
     dense_columns,
     stacked,
 )
@@ -75,9 +74,8 @@ def take_snapshot(scaler: Scaler, buffers: Any, raw: Matrix, S: Array) -> Snapsh
     if statistics and statistics.n_fresh.any():
         slopes = prior.prior_slopes(buffers)
         if slopes is not None:
-            features = busy_features(raw)
+            features, lines = statistics.busy(raw)
             vectors = dense_columns(state["vectors"], features)
-            lines = statistics.lines(features)
             relevance.tune_gains(statistics, lines, vectors, slopes, a, S)
         relevance.tune_sharpness(statistics)
         statistics.settle()
@@ -129,6 +127,7 @@ def rebased(
 
 
 def _rescale(statistics: Statistics, raw: Matrix) -> None:
+    statistics.prune()
     review_moments(statistics, raw)
     relevance.weigh_columns(statistics)
     vectors = _scaler(statistics, raw).scaled(raw)

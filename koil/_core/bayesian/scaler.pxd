@@ -30,6 +30,7 @@ cdef struct Column:
     double squares[2]
     double variance
     double n_ignored
+    double n_nonzero
     double log_gain
 
 
@@ -40,11 +41,11 @@ cdef class Scaler:
     cdef readonly Py_ssize_t n_features
     cdef readonly bint sparse
 
-    # Line 0 stays all zeros and stands for every feature that has only ever been 0.
+    # Line 0 stays all zeros and stands for every feature without a record.
     cdef Column[::1] columns
     cdef double[::1] at_zero  # by line: where a raw 0 goes
     cdef int32_t[::1] line_of  # by feature
-    cdef Py_ssize_t n_lines
+    cdef Py_ssize_t n_lines, max_lines
 
     cdef Vectors sample
     cdef int64_t n_sampled
@@ -58,6 +59,7 @@ cdef class Scaler:
 
     # Transform a row to be learned, and do all that could fail in noting it.
     cdef int meet(self, const Row* x, Row* scaled) except -1 nogil
+    cdef int make_room(self, Py_ssize_t n_lines) except -1
     cdef void note_row(self, const Row* x, int side) noexcept nogil
     cdef void note_sample(self, const Row* x) noexcept nogil
     # The derivatives of the log likelihood, at a score given before the label was seen.

@@ -3,8 +3,14 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from koil._core.arrays import enlarged, zeros
-from koil._core.bayesian.statistics import COLUMN, LARGEST, SAMPLE_SIZE, Statistics
+from koil._core.arrays import enlarged
+from koil._core.bayesian.statistics import (
+    COLUMN,
+    LARGEST,
+    MAX_SPARSE_RECORDS,
+    SAMPLE_SIZE,
+    Statistics,
+)
 from koil._core.dense_vectors import DenseVectors
 from koil._core.sparse_vectors import SparseVectors
 
@@ -33,12 +39,12 @@ cdef class Scaler:
         if not self.enabled:
             return
         self.n_lines = len(statistics.features) + 1
-        columns = np.zeros(self.n_lines, COLUMN)
-        columns[1:] = statistics.columns
-        self.columns = columns
-        self.line_of = zeros((n_features,), np.int32)
+        self.max_lines = 1 + (min(n_features, MAX_SPARSE_RECORDS) if sparse else n_features)
+        self.columns, self.at_zero = np.zeros(1, COLUMN), np.zeros(1)
+        self.make_room(self.n_lines)
+        self.columns.base[1:].view(float)[:] = statistics.columns.view(float)
+        self.line_of = np.zeros(n_features, np.int32)
         np.asarray(self.line_of)[statistics.features] = np.arange(1, self.n_lines)
-        self.at_zero = zeros((self.n_lines,))
         for line in range(self.n_lines):
             self.at_zero[line] = place(
                 &self.columns[line], standardise(&self.columns[line], 0.0)
@@ -77,19 +83,24 @@ cdef class Scaler:
         return make_row(n, values, indices)
 
     cdef int meet(self, const Row* x, Row* scaled) except -1 nogil:
-        cdef Py_ssize_t most = self.n_features + 1
         if self.scratch.shape[0] < SCRATCH_A_VALUE * x.size:
             with gil:
-                self.scratch = np.empty(SCRATCH_A_VALUE * min(2 * x.size, most))
+                self.scratch = np.empty(2 * SCRATCH_A_VALUE * x.size)
         scaled[0] = self.transform(x, &self.scratch[0])
         if not self.enabled:
             return 0
-        if self.columns.shape[0] < min(self.n_lines + x.size, most):
+        if self.columns.shape[0] < min(self.n_lines + x.size, self.max_lines):
             with gil:
-                shape = (min(self.n_lines + self.n_lines // 2 + x.size, most),)
-                self.at_zero = enlarged(self.at_zero, shape)
-                self.columns = enlarged(self.columns.base, shape)
+                self.make_room(min(2 * self.n_lines + x.size, self.max_lines))
         return self.sample.reserve(x)
+
+    cdef int make_room(self, Py_ssize_t n_lines) except -1:
+        # NumPy copies plain numbers many times faster than records.
+        numbers = self.columns.base.view(float)
+        numbers = enlarged(numbers, (n_lines * sizeof(Column) // sizeof(double),))
+        self.at_zero = enlarged(self.at_zero, (n_lines,))
+        self.columns = numbers.view(COLUMN)
+        return 0
 
     cdef void note_row(self, const Row* x, int side) noexcept nogil:
         cdef const double* standard = &self.scratch[0]
@@ -99,12 +110,15 @@ cdef class Scaler:
             return
         self.n_fresh[side] += 1.0
         for j in range(x.size):
-            if x.values[j] != 0.0:
-                line = &self.line_of[x.indices[j] if self.sparse else j]
-                if line[0] == 0:
-                    line[0] = <int32_t> self.n_lines
-                    self.n_lines += 1
-                count(&self.columns[line[0]], x.values[j], standard[j], side, 1.0)
+            if x.values[j] == 0.0:
+                continue
+            line = &self.line_of[x.indices[j] if self.sparse else j]
+            if line[0] == 0:
+                if self.n_lines >= self.max_lines:
+                    continue
+                line[0] = <int32_t> self.n_lines
+                self.n_lines += 1
+            count(&self.columns[line[0]], x.values[j], standard[j], side, 1.0)
 
     cdef void note_sample(self, const Row* x) noexcept nogil:
         if self.enabled:
@@ -230,6 +244,7 @@ cdef void count_zeros(Column[::1] columns, const double* n_fresh) noexcept:
     cdef int side
     for line in range(columns.shape[0]):
         column = &columns[line]
+        column.n_nonzero += column.fresh_counted[0] + column.fresh_counted[1]
         standard = standardise(column, 0.0)
         for side in range(2):
             count(

@@ -57,17 +57,16 @@ def read_model(state: Mapping[str, Any], blank: Scaler, buffers: Any) -> Model:
     n, n_features = buffers.size, blank.n_features
     if blank.enabled != (state["statistics"] is not None):
         raise ValueError("The saved 'statistics' do not match the parameter 'scale'.")
-    statistics = features = None
+    statistics = None
     if blank.enabled:
         statistics = Statistics.from_state(state["statistics"], n_features)
-        features = statistics.features
     Q = _read_symmetric(state, "Q", n)
     if (Q.diagonal() <= 0).any():
         raise ValueError("The saved 'Q' is not the inverse of a covariance.")
     return Model(
         scaler=Scaler(statistics, n_features=n_features, sparse=blank.sparse),
         buffers=buffers,
-        raw=read_raw_rows(state, "raw", (n, n_features), features),
+        raw=read_raw_rows(state, "raw", (n, n_features)),
         a=read_array(state["buffers"], "weights", (n,)),
         S=_read_symmetric(state, "S", n),
         Q=Q,

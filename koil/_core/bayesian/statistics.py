@@ -16,6 +16,9 @@ Matrix = Any  # dense or CSR, as the learner's rows are
 SAMPLE_SIZE = 64
 # Raw values count as no larger than this, so that sums of their squares stay finite.
 LARGEST = 1e140
+# Sparse rows may bring ever new features. When this many have records, no more get one
+# until a rebase has dropped the rarer half; a feature without a record counts as 0.
+MAX_SPARSE_RECORDS = 2**17
 
 # A record of zeros describes a column that has only ever been 0. Pairs are by class.
 COLUMN = np.dtype(
@@ -41,6 +44,7 @@ COLUMN = np.dtype(
         # The moments stand for all settled rows but `n_ignored`.
         ("variance", float),
         ("n_ignored", float),
+        ("n_nonzero", float),
         ("log_gain", float),
     ],
     align=True,
@@ -48,7 +52,7 @@ COLUMN = np.dtype(
 _NAMES = tuple(COLUMN.names or ())
 _SIGNED = {"mean", "low", "high", "fresh_sum", "sums", "log_gain"}
 _FRESH = [name for name in _NAMES if name.startswith("fresh_")]
-_ADDITIVE = ("odd", "sums", "sizes", "squares", "n_ignored")
+_ADDITIVE = ("odd", "sums", "sizes", "squares", "n_ignored", "n_nonzero")
 
 
 @dataclass
@@ -57,7 +61,7 @@ class Statistics:
 
     sample: Matrix  # a ring of raw rows, spread over the recent past
     n_sampled: int = 0
-    # The features that have ever been other than 0, ascending, and a record for each.
+    # Features that have been other than 0, ascending, and a record for each.
     features: NDArray[np.intp] = field(default_factory=lambda: np.zeros(0, np.intp))
     columns: NDArray[Any] = field(default_factory=lambda: np.zeros(0, COLUMN))
     n_settled: Array = field(default_factory=lambda: np.zeros(2))
@@ -67,9 +71,16 @@ class Statistics:
     misfit: Array = field(default_factory=lambda: np.zeros(5))
     sharpness: float = 1.0  # the mean variance of a scaled column
 
-    def lines(self, features: NDArray[np.intp]) -> NDArray[np.intp]:
-        """Where the records of these features are."""
-        return np.searchsorted(self.features, features)
+    def busy(self, rows: Matrix) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The features that are not 0 in three or more rows, and where their records are."""
+        if issparse(rows):
+            features, counts = np.unique(rows.indices, return_counts=True)
+            features = features[counts >= 3]
+        else:
+            features = np.flatnonzero(np.count_nonzero(rows, axis=0) >= 3)
+        lines = np.searchsorted(self.features, features)
+        recorded = np.append(self.features, -1)[lines] == features
+        return features[recorded], lines[recorded]
 
     def settle(self) -> None:
         """Fold the fresh rows, whose zeros must have been counted, into the moments."""
@@ -88,10 +99,18 @@ class Statistics:
 
     def forget(self, retention: float) -> None:
         """Let the settled rows count for this share of what they did."""
-        self.n_settled = self.n_settled * retention
-        for name in _ADDITIVE:
-            self.columns[name] *= retention
-        self.columns["log_gain"] *= retention
+        if retention < 1:
+            self.n_settled = self.n_settled * retention
+            for name in (*_ADDITIVE, "log_gain"):
+                self.columns[name] *= retention
+
+    def prune(self) -> None:
+        """Make room for new features of sparse rows, at the expense of the rarest."""
+        n_kept = MAX_SPARSE_RECORDS // 2
+        if issparse(self.sample) and len(self.features) > n_kept:
+            commonest = np.argsort(-self.columns["n_nonzero"], kind="stable")[:n_kept]
+            kept = np.sort(commonest)
+            self.features, self.columns = self.features[kept], self.columns.take(kept)
 
     def pooled(self, other: Self) -> Self:
         """The statistics of both streams, whose rows must all be settled."""
@@ -127,7 +146,7 @@ class Statistics:
     def _widened(self, features: NDArray[np.intp]) -> Self:
         wide = type(self)(self.sample, features=features, n_settled=self.n_settled)
         wide.columns = np.zeros(len(features), COLUMN)
-        wide.columns[wide.lines(self.features)] = self.columns
+        wide.columns[np.searchsorted(features, self.features)] = self.columns
         return wide
 
     def to_state(self) -> dict[str, Any]:
@@ -149,7 +168,7 @@ class Statistics:
         n_sampled = read_count(state, "n_sampled")
         shape = min(n_sampled, SAMPLE_SIZE), n_features
         return cls(
-            sample=read_raw_rows(state, "sample", shape, features),
+            sample=read_raw_rows(state, "sample", shape),
             n_sampled=n_sampled,
             features=features,
             columns=columns,
@@ -171,23 +190,15 @@ def _read_sizes(state: Mapping[str, Any], key: str, shape: tuple[int, ...]) -> A
     return values
 
 
-def read_raw_rows(
-    state: Mapping[str, Any],
-    key: str,
-    shape: tuple[int, int],
-    features: NDArray[np.intp] | None,
-) -> Matrix:
-    """Saved rows, which may hold NaN, and are 0 outside `features` if that is given."""
-    rows = state.get(key)
-    if not (issparse(rows) or isinstance(rows, np.ndarray)) or rows is None:
+def read_raw_rows(state: Mapping[str, Any], key: str, shape: tuple[int, int]) -> Matrix:
+    """Saved rows, which may hold NaN."""
+    rows: Any = state.get(key)
+    if not (issparse(rows) or isinstance(rows, np.ndarray)):
         raise ValueError(f"The saved {key!r} is not a matrix.")
     if rows.shape != shape or rows.dtype.kind != "f":
         raise ValueError(f"The saved {key!r} should be floats of shape {shape}.")
-    cells = csr_array(rows)
-    if np.isinf(cells.data).any():
+    if np.isinf(rows.data if issparse(rows) else rows).any():
         raise ValueError(f"The saved {key!r} holds an infinity.")
-    if features is not None and not np.isin(cells.indices, features).all():
-        raise ValueError(f"The saved {key!r} uses a column that has no statistics.")
     return rows
 
 
@@ -195,14 +206,6 @@ def stacked(first: Matrix, second: Matrix) -> Matrix:
     if issparse(first):
         return csr_array(vstack([first, second]))
     return np.vstack([first, second])
-
-
-def busy_features(rows: Matrix) -> NDArray[np.intp]:
-    """The features that are other than 0 in enough of these rows to judge them by."""
-    if not issparse(rows):
-        return np.flatnonzero(np.count_nonzero(rows, axis=0) >= 3)
-    features, counts = np.unique(rows.indices, return_counts=True)
-    return features[counts >= 3].astype(np.intp)
 
 
 def dense_columns(rows: Matrix, features: NDArray[np.intp]) -> Array:
