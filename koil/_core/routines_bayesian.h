@@ -51,12 +51,20 @@ TARGET static void ROUTINE(symmetric_product)(const double *restrict matrix, ptr
 TARGET static void ROUTINE(add_square)(double *restrict matrix, ptrdiff_t n,
                                        const double *restrict v, double sign)
 {
-    for (ptrdiff_t i = 0; i < n; i++) {
-        const ptrdiff_t width = (i | (KOIL_BLOCK - 1)) + 1;
-        const double factor = sign * v[i];
-        for (ptrdiff_t j = 0; j < width; j++)
-            matrix[j] = MULADD(factor, v[j], matrix[j]);
-        matrix += width;
+    for (ptrdiff_t i = 0; i < n; i += 4) {
+        const ptrdiff_t width = i - i % KOIL_BLOCK + KOIL_BLOCK;
+        VECTOR factors[4];
+
+        UNROLLED for (int row = 0; row < 4; row++)
+            factors[row] = BROADCAST(sign * v[i + row]);
+        for (ptrdiff_t j = 0; j < width; j += sizeof(VECTOR) / sizeof(double)) {
+            const VECTOR part = *(const VECTOR *)(v + j);
+            UNROLLED for (int row = 0; row < 4; row++) {
+                VECTOR *entries = (VECTOR *)(matrix + row * width + j);
+                *entries = VECTOR_MULADD(factors[row], part, *entries);
+            }
+        }
+        matrix += 4 * width;
     }
 }
 

@@ -1,7 +1,5 @@
 """A mean of Gaussians, so that no single width has to be right."""
 
-import numpy as np
-
 from koil.kernels._base import Kernel, register_kernel, resolve_gamma
 
 from koil._core.simd cimport simd
@@ -23,12 +21,19 @@ cdef class _Multiscale(CompiledKernel):
     cdef double diagonal(self, const Row* x) except? -1 nogil:
         return 1.0
 
-    def _slopes(self, distances):
-        """Minus the derivative of k at these squared distances."""
-        widest = np.exp(np.maximum(-self.rate * distances, -40.0))
-        middle = np.square(np.square(widest))
-        narrowest = np.square(np.square(middle))
-        return self.rate / 3 * (widest + 4 * middle + 16 * narrowest)
+    def _to_slopes(self, double[::1] values):
+        """Turn squared distances into minus the derivative of k at them."""
+        cdef double middle, narrowest
+        cdef Py_ssize_t i
+        exponentiate(&values[0], values.shape[0], -self.rate)
+        for i in range(values.shape[0]):
+            middle = fourth_power(max(values[i], 1e-10))
+            narrowest = fourth_power(middle)
+            values[i] = self.rate / 3 * (values[i] + 4 * middle + 16 * narrowest)
+
+
+cdef inline double fourth_power(double x) noexcept:
+    return (x * x) * (x * x)
 
 
 @register_kernel("multiscale")

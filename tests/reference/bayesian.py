@@ -84,11 +84,11 @@ class ReferenceBayesian:
     def step(self, x, y, weight=1.0):
         if (
             self.now >= self.last_rebase + self.rebase_period()
-            or min(self.n_seen.values()) >= 3 * self.rare_at_rebase + 16
+            or min(self.n_seen.values()) >= 2 * self.rare_at_rebase + 16
         ):
             self.rebase(self.settle())
         mean = self.decision_function(x[None])[0]
-        chance = np.clip(ndtr(-y * mean) / 0.04, 0.01, 1)
+        chance = np.clip(ndtr(-y * mean) / 0.04, 0.005, 1)
         if self.lot < chance:
             self.update(x, y, mean, weight / chance)
         self.scaling.fresh.append((x, int(y > 0)))
@@ -103,7 +103,7 @@ class ReferenceBayesian:
         u = self.covariance(self.rows, x[None])[:, 0]
         s, e = self.S @ u, np.linalg.solve(self.prior(self.rows), u)
         own = self.prior(x[None]).item()
-        variance, novelty = own + u @ s, own - u @ e
+        variance, novelty = own + u @ s + 1e-9 * own, own - u @ e
         q, r = probit_step(y, mean, variance, weight)
 
         before = self.a, self.S
@@ -117,7 +117,7 @@ class ReferenceBayesian:
             leaver = members[self.policy.evict(self.view(members, before[0], q))]
             self.remove(leaver)
             if leaver == members[-1]:
-                q, r = probit_step(y, mean, max(variance - novelty, 1e-9), weight)
+                q, r = probit_step(y, mean, variance - novelty, weight)
                 self.a = before[0] + q * (s + e)
                 self.S = before[1] + r * np.outer(s + e, s + e)
         self.scaling.fits.append((mean, *probit_step(y, mean, 0, weight) * [1, -1]))
@@ -154,10 +154,8 @@ class ReferenceBayesian:
         return 0.5 ** (n_rows / (self.half_life or np.inf))
 
     def rebase_period(self):
-        if self.last_rebase < SAMPLE_SIZE:
-            return max(3 * self.last_rebase, 4)
         size = max(sum(budget or 0 for budget in self.budget.values()), 200)
-        return min(self.last_rebase, size * (20 if self.half_life else 250))
+        return min(max(3 * self.last_rebase, 4), size * (20 if self.half_life else 250))
 
     def settle(self):
         """Return the prior that the posterior was learned under."""

@@ -20,7 +20,7 @@ class ReferenceScaling:
         """The squashed values, 0 where odd; and the side that odd cells go to."""
         t = (X - self.mean) * self.inverse_sd
         odd = np.where(np.abs(t) <= 75, 0, np.where(t > 0, 1, -1))
-        return np.where(odd, 0, np.clip(t / (1 + t**2) ** 0.25, -5, 5)), odd
+        return np.where(odd, 0, t / (1 + np.abs(t) / 5)), odd
 
     def transform(self, X):
         z, odd = self.standardise(X)
@@ -66,7 +66,7 @@ class ReferenceScaling:
                 z = z - z.mean()
                 change = -slopes * (z[:, None] - z) ** 2  # of the prior, with log gain
                 gradient = np.sum((np.outer(a, a) + S) * change)
-                step = 3 * gradient / (abs(2 * z @ (slopes * S) @ z) + 3)
+                step = 4 * gradient / (abs(2 * z @ (slopes * S) @ z) + 3)
                 step = np.clip(step * n_rare / (n_rare + 30), -1, 1) * fresh_share
                 self.log_gain[j] = np.clip(self.log_gain[j] + step, -3.5, 3.5)
 

@@ -89,7 +89,7 @@ cdef class BayesianLearner(Learner):
         leaver = self.evictor.choose_leaver()
 
         if leaver == newcomer:
-            explained = max(self.posterior.variance - self.posterior.novelty, 1e-9)
+            explained = self.posterior.variance - self.posterior.novelty
             self.posterior.project(weighted_step(y, mean, explained, weight))
         else:
             self.posterior.extend()
@@ -116,7 +116,6 @@ cdef class BayesianLearner(Learner):
         if self.posterior.novelty < 0.5 * nugget(own):
             with gil:
                 raise indefinite_error(self.buffers.kernel)
-        self.posterior.variance = max(self.posterior.variance, self.posterior.novelty)
         return 0
 
     cdef int expand(self, const double* similarities, double* score) except -1 nogil:

@@ -28,8 +28,10 @@ cdef class Posterior:
         cdef double* u = &self.u[0]
         cdef double change = self.variance_change(u, &self.s[0])
         simd.symmetric_product(&self.Q[0], padded(self.size), u, &self.e[0])
-        self.variance = prior_variance + change
         self.novelty = prior_variance - simd.dot(u, &self.e[0], self.size)
+        # The margin keeps steps from chasing rounding errors, if the prior is vast.
+        self.variance = max(prior_variance + change, self.novelty)
+        self.variance += 1e-9 * prior_variance
 
     cdef double variance_change(self, double* u, double* scratch) noexcept nogil:
         pad(u, self.size)

@@ -42,13 +42,14 @@ def prior_slopes(Buffers buffers):
     """How fast that covariance falls with squared distance; None if that is unknown."""
     cdef Py_ssize_t i, n = buffers.size
     cdef Row vector
-    if not hasattr(buffers.kernel, "_slopes"):
+    if not hasattr(buffers.kernel, "_to_slopes"):
         return None
     cdef double[:, ::1] distances = np.empty((n, n))
     for i in range(n):
         vector = buffers.vectors.get(i)
         buffers.vectors.squared_distances(0, n, &vector, &distances[i, 0])
-    return AMPLITUDE * buffers.kernel._slopes(np.asarray(distances))
+    buffers.kernel._to_slopes(np.ravel(distances))
+    return AMPLITUDE * np.asarray(distances)
 
 
 def overflow_error(kernel):

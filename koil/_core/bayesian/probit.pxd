@@ -12,7 +12,7 @@ cdef inline double normal_cdf(double z) noexcept nogil:
 # A row is sure to update the posterior if its label had a probability of under 96%. An
 # easier one does so by lot, and then with a weight that makes up for its chance.
 cdef inline double chance_to_update(double margin) noexcept nogil:
-    cdef double least = 0.01
+    cdef double least = 0.005
     if margin > 4.0:  # spares most rows the cost of the normal distribution
         return least
     return min(max(normal_cdf(-margin) / 0.04, least), 1.0)

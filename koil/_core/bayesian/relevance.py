@@ -16,7 +16,7 @@ CHANCE, DOUBLING, MOST_ADDED = 2.0, 10.0, 15.0
 # An odd cell lies this many standard deviations out, in a column of the weight it earns.
 ODD_DISTANCE = 3.0
 
-GAIN_RATE, GAIN_DAMPING, MAX_LOG_GAIN = 3.0, 3.0, 3.5
+GAIN_RATE, GAIN_DAMPING, MAX_LOG_GAIN = 4.0, 3.0, 3.5
 # With this many rows of the rare class, gains move at half their full rate.
 RARE_ROWS_FOR_GAINS = 30.0
 

@@ -15,16 +15,17 @@ from koil._core.dense_vectors import DenseVectors
 from koil._core.sparse_vectors import SparseVectors
 
 cimport cython
-from libc.math cimport INFINITY, copysign, fabs, isinf, isnan, sqrt
+from libc.math cimport INFINITY, copysign, fabs, isinf, isnan
 from libc.stdlib cimport malloc
 
 from koil._core.rows cimport Rows
 
 # A value more standard deviations than this from the mean is odd, as NaN is.
 cdef double FAR = 75.0
-cdef double MAX_SQUASHED = 5.0
+cdef double SQUASH = 0.2  # other values stay within 1 / SQUASH of it
 cdef double MAX_RAW = LARGEST
 cdef Py_ssize_t N_SAMPLES = SAMPLE_SIZE
+cdef int32_t END = -1  # of a list of features
 
 
 @cython.final
@@ -57,30 +58,14 @@ cdef class Scaler:
         self.n_settled, self.sharpness = statistics.n_settled, statistics.sharpness
 
     cdef Row transform(self, const Row* x, double* scratch) noexcept nogil:
-        cdef double* values = scratch + x.size
-        cdef int32_t* indices = <int32_t*> (values + x.size)
-        cdef Py_ssize_t j, line, n = 0
-        if not self.enabled:
-            for j in range(x.size):
-                values[j] = 0.0 if isnan(x.values[j]) else x.values[j]
-            return make_row(x.size, values, x.indices)
-        if not self.sparse:
-            for j in range(x.size):
-                line = self.line_of[j]
-                if x.values[j] == 0.0:
-                    values[j] = self.at_zero[line]
-                else:
-                    scratch[j] = standardise(&self.columns[line], x.values[j])
-                    values[j] = place(&self.columns[line], scratch[j])
-            return make_row(x.size, values, NULL)
-        # Shifting a column so that 0 stays 0 changes no distance.
+        cdef Py_ssize_t j
+        if self.enabled:
+            if self.sparse:
+                return scale_sparse(self, x, scratch)
+            return scale_dense(self, x, scratch)
         for j in range(x.size):
-            line = self.line_of[x.indices[j]]
-            scratch[j] = standardise(&self.columns[line], x.values[j])
-            values[n] = place(&self.columns[line], scratch[j]) - self.at_zero[line]
-            indices[n] = x.indices[j]
-            n += values[n] != 0.0
-        return make_row(n, values, indices)
+            scratch[j] = 0.0 if isnan(x.values[j]) else x.values[j]
+        return make_row(x.size, scratch, x.indices)
 
     cdef int meet(self, const Row* x, Row* scaled) except -1 nogil:
         if self.scratch.shape[0] < SCRATCH_A_VALUE * x.size:
@@ -104,21 +89,18 @@ cdef class Scaler:
 
     cdef void note_row(self, const Row* x, int side) noexcept nogil:
         cdef const double* standard = &self.scratch[0]
-        cdef int32_t* line
-        cdef Py_ssize_t j
+        cdef const int32_t* non_zeros = <const int32_t*> (standard + 2 * x.size)
+        cdef Py_ssize_t j = 0
         if not self.enabled:
             return
         self.n_fresh[side] += 1.0
-        for j in range(x.size):
-            if x.values[j] == 0.0:
-                continue
-            line = &self.line_of[x.indices[j] if self.sparse else j]
-            if line[0] == 0:
-                if self.n_lines >= self.max_lines:
-                    continue
-                line[0] = <int32_t> self.n_lines
-                self.n_lines += 1
-            count(&self.columns[line[0]], x.values[j], standard[j], side, 1.0)
+        if self.sparse:
+            for j in range(x.size):
+                note_cell(self, x.indices[j], x.values[j], standard[j], side)
+            return
+        while non_zeros[j] != END:
+            note_cell(self, non_zeros[j], x.values[non_zeros[j]], standard[j], side)
+            j += 1
 
     cdef void note_sample(self, const Row* x) noexcept nogil:
         if self.enabled:
@@ -193,6 +175,48 @@ cdef double* allocate_scratch(Py_ssize_t n_values) except NULL nogil:
     return <double*> memory
 
 
+# Both leave in `scratch` the standardised non-zeros, the scaled row and some indices.
+cdef inline Row scale_dense(Scaler self, const Row* x, double* scratch) noexcept nogil:
+    cdef double* values = scratch + x.size
+    cdef int32_t* non_zeros = <int32_t*> (values + x.size)
+    cdef const Column* column
+    cdef Py_ssize_t j, n = 0
+    for j in range(x.size):  # with no branch, which zeros here and there would fool
+        values[j], non_zeros[n] = self.at_zero[self.line_of[j]], <int32_t> j
+        n += x.values[j] != 0.0
+    non_zeros[n] = END
+    for j in range(n):
+        column = &self.columns[self.line_of[non_zeros[j]]]
+        scratch[j] = standardise(column, x.values[non_zeros[j]])
+        values[non_zeros[j]] = place(column, scratch[j])
+    return make_row(x.size, values, NULL)
+
+
+cdef inline Row scale_sparse(Scaler self, const Row* x, double* scratch) noexcept nogil:
+    """Each column is shifted so that 0 stays 0, which changes no distance."""
+    cdef double* values = scratch + x.size
+    cdef int32_t* indices = <int32_t*> (values + x.size)
+    cdef Py_ssize_t j, line, n = 0
+    for j in range(x.size):
+        line = self.line_of[x.indices[j]]
+        scratch[j] = standardise(&self.columns[line], x.values[j])
+        values[n] = place(&self.columns[line], scratch[j]) - self.at_zero[line]
+        indices[n] = x.indices[j]
+        n += values[n] != 0.0
+    return make_row(n, values, indices)
+
+
+cdef inline void note_cell(
+    Scaler self, Py_ssize_t feature, double value, double standard, int side
+) noexcept nogil:
+    if self.line_of[feature] == 0:
+        if self.n_lines >= self.max_lines:
+            return
+        self.line_of[feature] = <int32_t> self.n_lines
+        self.n_lines += 1
+    count(&self.columns[self.line_of[feature]], value, standard, side, 1.0)
+
+
 cdef inline Row make_row(
     Py_ssize_t size, const double* values, const int32_t* indices
 ) noexcept nogil:
@@ -206,7 +230,7 @@ cdef inline double standardise(const Column* column, double value) noexcept nogi
     cdef double t = (value - column.mean) * column.inverse_sd
     if not fabs(t) <= FAR:
         return INFINITY if t > 0.0 else -INFINITY
-    return min(max(t / sqrt(sqrt(1.0 + t * t)), -MAX_SQUASHED), MAX_SQUASHED)
+    return t / (1.0 + SQUASH * fabs(t))
 
 
 cdef inline double place(const Column* column, double standard) noexcept nogil:

@@ -22,10 +22,8 @@ cdef class Schedule:
         self.half_life = half_life
         self.last_rebase, self.rare_at_rebase = last_rebase, rare_at_rebase
         rows_a_vector = ROWS_A_VECTOR if half_life is None else ROWS_A_VECTOR_IN_DRIFT
-        if last_rebase < SAMPLE_SIZE:
-            self.rebase_period = max(3 * last_rebase, 4)
-        else:
-            self.rebase_period = min(last_rebase, rows_a_vector * max(budget, 200))
+        longest = rows_a_vector * max(budget, 200)
+        self.rebase_period = min(max(3 * last_rebase, 4), longest)
         self.sampling_period = max(self.rebase_period // SAMPLE_SIZE, 1)
         retention = 1.0 if half_life is None else 0.5 ** (1 / half_life)
         self.posterior_retention = retention**FORGETTING_PERIOD
@@ -34,11 +32,11 @@ cdef class Schedule:
         )
 
     cdef bint is_rebase_due(self, Buffers buffers) noexcept nogil:
-        # The rare class may first turn up long after the start.
+        # Evidence about the columns comes with the rare class, however late that is.
         return (
             buffers.clock() >= self.last_rebase + self.rebase_period
             or min(buffers.n_seen[NEGATIVE], buffers.n_seen[POSITIVE])
-            >= 3 * self.rare_at_rebase + 16
+            >= 2 * self.rare_at_rebase + 16
         )
 
     cdef bint is_sample_due(self, Buffers buffers) noexcept nogil:

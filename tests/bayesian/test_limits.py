@@ -1,0 +1,168 @@
+"""Where the second-order learner must refuse, and what it must keep bounded."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse import csr_array
+from sklearn.metrics import roc_auc_score
+
+from koil import BayesianKOILClassifier
+from koil._core.bayesian import linalg, scaler, state, statistics
+from koil.policies import Policy
+from tests.reference.kernels import gaussian
+from tests.samples import ring
+
+X, y = ring(300)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [{"half_life": 0}, {"half_life": np.nan}, {"half_life": "1"}, {"scale": "yes"}],
+    ids=str,
+)
+def test_a_bad_parameter_is_named(params):
+    with pytest.raises(ValueError, match=next(iter(params))):
+        BayesianKOILClassifier(**params).fit(X, y)
+
+
+@pytest.mark.parametrize("half_life", [1e-320, 1, 1e300])
+@pytest.mark.parametrize("weight", [1e-300, 1e300])
+@pytest.mark.filterwarnings("error")
+def test_extreme_half_lives_and_weights_give_finite_scores(half_life, weight):
+    model = BayesianKOILClassifier(budget=10, half_life=half_life, random_state=0)
+    model.fit(X, y, np.where(np.arange(len(y)) % 3, 1, weight))
+    assert np.isfinite(model.decision_function(X, return_std=True)).all()
+
+
+def test_a_budget_whose_square_would_not_fit_is_refused_at_once():
+    with pytest.raises(MemoryError, match="smaller budget"):
+        BayesianKOILClassifier(budget=10**6).fit(X, y)
+
+
+def test_an_unlimited_budget_ends_in_an_error_and_a_usable_model(monkeypatch):
+    monkeypatch.setattr(state, "MAX_UNLIMITED_SIZE", 256)
+    model = BayesianKOILClassifier(budget=None, random_state=0)
+    with pytest.raises(MemoryError, match="Set a budget"):
+        model.fit(*ring(600))
+    assert roc_auc_score(y, model.decision_function(X)) > 0.85
+
+
+@pytest.mark.parametrize("scale", [True, False])
+@pytest.mark.parametrize(
+    "kernel",
+    [lambda X, Y: np.tanh(X @ Y.T), lambda X, Y: -gaussian(X, Y)],
+    ids=["sigmoid", "negative"],
+)
+def test_a_kernel_that_is_no_covariance_is_refused(kernel, scale):
+    model = BayesianKOILClassifier(kernel=kernel, scale=scale, random_state=0)
+    with pytest.raises(ValueError, match="not positive definite"):
+        model.fit(X, y)
+    assert np.isfinite(model.decision_function(X[:9], return_std=True)).all()
+
+
+@pytest.mark.parametrize("kernel", ["linear", "polynomial"])
+@pytest.mark.parametrize("policy", ["fifo", "least-loss"])
+def test_a_kernel_of_low_rank_and_huge_values_is_not_refused(kernel, policy):
+    X, y = ring(3000)
+    X *= 10.0 ** np.random.default_rng(0).uniform(-3, 6, (len(y), 1))
+    model = BayesianKOILClassifier(
+        kernel=kernel, policy=policy, budget=30, scale=False, random_state=0
+    )
+    assert np.isfinite(model.test_then_train(X, y)).all()
+
+
+class Fuse:
+    """Raises at the call that `calls_left` counts down to; shared by all its copies."""
+
+    calls_left = -1
+
+    def burn(self):
+        Fuse.calls_left -= 1
+        if Fuse.calls_left == -1:
+            raise KeyboardInterrupt
+
+
+class FusedKernel(Fuse):
+    def __call__(self, X, Y):
+        self.burn()
+        return gaussian(X, Y)
+
+
+class FusedPolicy(Fuse, Policy):
+    def evict(self, view):
+        self.burn()
+        return 0
+
+
+@pytest.mark.parametrize("calls", [0, 1, 5, 11, 12, 13])
+def test_a_failure_in_or_after_a_rebase_undoes_it(calls):
+    model = BayesianKOILClassifier(
+        kernel=FusedKernel(), policy=FusedPolicy(), budget=5, random_state=0
+    )
+    before = pickle.dumps(model.fit(X[:16], y[:16]))
+    # The next row is scored, ten vectors are compared anew, and the row is learned.
+    Fuse.calls_left = calls
+    with pytest.raises(KeyboardInterrupt):
+        model.test_then_train(X[16:17], y[16:17])
+    assert_array_equal(
+        model.test_then_train(X[16:], y[16:]),
+        pickle.loads(before).test_then_train(X[16:], y[16:]),
+    )
+
+
+def test_ever_new_sparse_features_neither_grow_the_model_nor_hide_the_common(
+    monkeypatch,
+):
+    for module in (scaler, statistics):
+        monkeypatch.setattr(module, "MAX_SPARSE_RECORDS", 200)
+    X, y = ring(5000)
+    rare = np.random.default_rng(0).integers(10**6 - 4, size=(len(y), 1))
+    columns = np.c_[rare, np.tile(10**6 - np.arange(4, 0, -1), (len(y), 1))]
+    values = np.c_[np.ones(len(y)), X]
+    rows = csr_array((values.ravel(), columns.ravel(), 5 * np.arange(len(y) + 1)))
+    model = BayesianKOILClassifier(budget=30, random_state=0).fit(rows[:1000], y[:1000])
+    early = pickle.dumps(model)
+    scores = model.test_then_train(rows[1000:], y[1000:])
+    assert len(pickle.dumps(model)) < 1.05 * len(early)
+    assert roc_auc_score(y[1000:], scores) > 0.9
+    assert_array_equal(
+        pickle.loads(early).test_then_train(rows[1000:], y[1000:]), scores
+    )
+
+
+def test_a_default_model_of_fifty_features_is_small():
+    model = BayesianKOILClassifier(random_state=0).fit(*ring(1000, 50, rate=0.5))
+    assert model.n_support_.tolist() == [100, 100]
+    assert len(pickle.dumps(model)) < 10**6
+
+
+DAMAGE = {
+    "Q": lambda state: state.update(Q=-state["Q"]),
+    "S": lambda state: state.update(S=state["S"][1:]),
+    "raw": lambda state: state.update(raw=state["raw"] + np.inf),
+    "lot": lambda state: state.update(lot=1.5),
+    "last_rebase": lambda state: state.update(last_rebase=10**6),
+    "statistics": lambda state: state.update(statistics=None),
+    "features": lambda state: state["statistics"].update(features=np.arange(1, 5)),
+    "sample": lambda state: state["statistics"].update(n_sampled=3),
+    "variance": lambda state: state["statistics"]["columns"]["variance"].fill(-1),
+}
+
+
+@pytest.mark.parametrize("key", DAMAGE)
+def test_damaged_state_is_refused_by_name(key):
+    saved = BayesianKOILClassifier(budget=10).fit(X, y).__getstate__()
+    DAMAGE[key](saved["_learner"][1])
+    with pytest.raises(ValueError, match=f"saved '{key}'"):
+        BayesianKOILClassifier().__setstate__(saved)
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 33])
+def test_the_matrix_routines_agree_with_numpy(n):
+    A, B = np.random.default_rng(n).standard_normal((2, n, n + 3))
+    assert_allclose(linalg.product(A, B.T), A @ B.T, atol=1e-12)
+    assert_allclose(linalg.solve(A[:, :n], B), np.linalg.solve(A[:, :n], B), atol=1e-9)
+    assert_allclose(linalg.invert(A @ A.T), np.linalg.inv(A @ A.T), atol=1e-9)
+    assert linalg.invert(-A @ A.T) is None
