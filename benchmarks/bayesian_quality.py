@@ -4,7 +4,7 @@ import argparse
 import warnings
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,8 +31,8 @@ def auc(split: Split, model: Any = None) -> float:
     return roc_auc_score(split.y_test, fitted.decision_function(split.X_test))
 
 
-def figures(*values: float) -> list[str]:
-    return [f"{value:.3f}" for value in values]
+def figures(*values: SupportsFloat) -> list[str]:
+    return [f"{float(value):.3f}" for value in values]
 
 
 def paper() -> str:
@@ -52,7 +52,7 @@ def streams() -> str:
         n_positives = np.sum(y_test == 1)
         ratio = probabilities.sum() / n_positives
         rows.append([name, *figures(aucs[-1]), n_positives, f"{ratio:.2f}"])
-    rows.append(["**mean**", *figures(float(np.mean(aucs))), "", ""])
+    rows.append(["**mean**", *figures(np.mean(aucs)), "", ""])
     return report.table(("stream", "AUC", "positives", "predicted / actual"), rows)
 
 
@@ -105,7 +105,7 @@ def untidy() -> str:
     splits, rows = list(map(shuffled, SPOILT_SETS)), []
     for name, spoil in SPOILERS.items():
         aucs = [auc(spoil(split)) for split in splits]
-        rows.append([name, *figures(*aucs, float(np.mean(aucs)))])
+        rows.append([name, *figures(*aucs, np.mean(aucs))])
     return report.table(("data", *SPOILT_SETS, "mean"), rows)
 
 

@@ -34,7 +34,7 @@ def assert_agree(model, oracle, X):
 
 
 def untidy(n_rows):
-    """Odd units, an offset, missing cells that tell, sentinels, rare and late values."""
+    """Odd units, an offset, gaps that tell, sentinels, rare and late values."""
     X, y = ring(n_rows, n_features=8)
     rng = np.random.default_rng(1)
     X[:, 0] = 1e6 * X[:, 0] + 1e8

@@ -128,11 +128,7 @@ cdef class BayesianLearner(Learner):
         return 0
 
     cdef void add_up_weights(self) noexcept nogil:
-        cdef double total = 0.0
-        cdef Py_ssize_t i
-        for i in range(self.buffers.size):
-            total += self.buffers.weights[i]
-        self.total_weight = total
+        self.total_weight = simd.sum(&self.buffers.weights[0], self.buffers.size)
 
     cdef int score(self, const Row* x, double* scratch, double* score) except -1 nogil:
         return self.score_block(x, 1, scratch, score)
@@ -173,7 +169,7 @@ cdef class BayesianLearner(Learner):
             raise
 
     def merge(self, parts):
-        """Become the merger of learners of this kernel and scale, within this budget."""
+        """Become the sum of learners of this kernel and scale, within this budget."""
         snapshots = [(<BayesianLearner?> part).snapshot() for part in parts]
         self.rebase(reduce(Snapshot.joined, snapshots))
         self.n_rows = sum([part.n_rows for part in parts])

@@ -111,7 +111,7 @@ def rebased(
     Q = invert(covariance)
     if Q is None:
         raise prior.indefinite_error(kernel)
-    a, S = _change_prior(old.a, old.S, covariance - old.covariance)
+    a, S = _change_prior(old, covariance)
     if not all(np.isfinite(values).all() for values in (a, S, Q)):
         raise prior.overflow_error(kernel)
 
@@ -171,18 +171,22 @@ def _fill_buffers(
     return buffers
 
 
-def _change_prior(a: Array, S: Array, change: Array) -> tuple[Array, Array]:
-    """Keep the likelihood that `a` and `S` imply while the prior covariance moves."""
-    if not change.any():
-        return a, S
-    solution = solve(np.eye(len(a)) - product(S, change), np.column_stack([S, a]))
-    return solution[:, -1].copy(), (solution[:, :-1] + solution[:, :-1].T) / 2
+def _change_prior(old: Snapshot, covariance: Array) -> tuple[Array, Array]:
+    """The a and S that have the old model's likelihood and this prior."""
+    # In units of each vector's own deviation, as a kernel's values may be far apart.
+    sd = np.sqrt(covariance.diagonal())
+    units = np.outer(sd, sd)
+    S, change = old.S * units, (covariance - old.covariance) / units
+    system = np.eye(len(sd)) - product(S, change)
+    solution = solve(system, np.column_stack([S, old.a * sd]))
+    a, S = solution[:, -1], solution[:, :-1]
+    return a / sd, (S + S.T) / (2 * units)
 
 
 def _trim(
     posterior: Posterior, positive: NDArray[np.bool_], excess: Array
 ) -> NDArray[np.intp]:
-    """Remove the cheapest vectors of any class in excess; return who is in each slot."""
+    """Remove the cheapest vectors of a class in excess; return who is in each slot."""
     slots, sides = np.arange(len(positive)), positive.astype(np.intp)
     while excess.max() > 0:
         removable = excess[sides[slots]] > 0

@@ -13,7 +13,7 @@ from koil._core.bayesian.statistics import Array, Statistics
 # Of the test for a difference between the classes: the statistic that chance explains,
 # the excess that doubles a column's weight, and the most weight that it can add.
 CHANCE, DOUBLING, MOST_ADDED = 2.0, 10.0, 15.0
-# An odd cell lies this many standard deviations out, in a column of the weight it earns.
+# An odd cell lies this many standard deviations out, at the weight that it earns.
 ODD_DISTANCE = 3.0
 
 GAIN_RATE, GAIN_DAMPING, MAX_LOG_GAIN = 4.0, 3.0, 3.5
@@ -25,7 +25,7 @@ SHARPNESS_RANGE = 0.1, 1.5
 
 
 def weigh_columns(statistics: Statistics) -> None:
-    """Give more weight to columns, and to odd cells, that differ between the classes."""
+    """Give more weight to columns and odd cells that differ between the classes."""
     columns, n = statistics.columns, statistics.n_settled
     values = odd = np.zeros(len(columns))
     if n.min() >= 2:
@@ -87,7 +87,7 @@ def tune_gains(
 
 
 def tune_sharpness(statistics: Statistics) -> None:
-    """Smooth a model whose scores for unseen rows varied more than their labels bore out.
+    """Smooth a model whose scores of unseen rows varied more than the labels bore out.
 
     The measure is a Newton step on a factor for the centred scores.
     """

@@ -40,7 +40,9 @@ cdef class Scaler:
         if not self.enabled:
             return
         self.n_lines = len(statistics.features) + 1
-        self.max_lines = 1 + (min(n_features, MAX_SPARSE_RECORDS) if sparse else n_features)
+        self.max_lines = 1 + n_features
+        if sparse:
+            self.max_lines = 1 + min(n_features, MAX_SPARSE_RECORDS)
         self.columns, self.at_zero = np.zeros(1, COLUMN), np.zeros(1)
         self.make_room(self.n_lines)
         self.columns.base[1:].view(float)[:] = statistics.columns.view(float)

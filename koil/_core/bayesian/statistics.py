@@ -72,7 +72,7 @@ class Statistics:
     sharpness: float = 1.0  # the mean variance of a scaled column
 
     def busy(self, rows: Matrix) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """The features that are not 0 in three or more rows, and where their records are."""
+        """Features that are not 0 in three or more rows, and their records' places."""
         if issparse(rows):
             features, counts = np.unique(rows.indices, return_counts=True)
             features = features[counts >= 3]
