@@ -15,10 +15,17 @@ from koil.io._rows import LineNumbers, distinct, first_line, matches
 
 Encoder = Callable[[pa.Array, LineNumbers, NDArray[np.float64]], None]
 
+DATE_PARTS = {
+    "date": ("days", "weekday"),
+    "datetime": ("days", "weekday", "hour"),
+    # The stream's own clock. Its days would set every later row apart from all before.
+    "clock date": ("weekday",),
+    "clock datetime": ("weekday", "hour"),
+}
+CLOCK_KINDS = {"date": "clock date", "datetime": "clock datetime"}
 # A column with no value in the first rows is "empty" until one makes it a "number" or
 # "numbered": text that has room for one feature only, the number of its category.
-KINDS = ("number", "flag", "date", "datetime", "time", "text", "empty", "numbered")
-DATE_PARTS = {"date": ("days", "weekday"), "datetime": ("days", "weekday", "hour")}
+KINDS = ("number", "flag", "time", "text", "empty", "numbered", *DATE_PARTS)
 
 # A learner's width is fixed, yet categories keep arriving. The late ones share three
 # spare features, each as its own pattern of -1, 0 and 1, the sparsest patterns first.
@@ -64,6 +71,8 @@ class Column:
             "number": f"number in {self.unit}" if self.unit else "number",
             "flag": "yes or no",
             "datetime": "date and time",
+            "clock date": "date of the row (its weekday is used)",
+            "clock datetime": "date and time of the row (weekday and hour are used)",
             "time": "time of day",
             "empty": "empty so far",
             "numbered": f"text, numbered ({listed(self.categories, 5)})",

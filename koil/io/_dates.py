@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from koil.io._cells import Readings, read_date, read_time
+from koil.io._columns import DATE_PARTS
 from koil.io._quantities import Floats, QuantityEncoder
 from koil.io._rows import LineNumbers, distinct, matches
 
@@ -23,10 +24,13 @@ class DateEncoder(QuantityEncoder):
         else:
             seconds = self.values(cells, lines)
         days = seconds / _SECONDS_A_DAY
-        out[:, 0] = days
-        out[:, 1] = (np.floor(days) + 3) % 7  # Monday is 0; 1970 began on a Thursday.
-        if self.column.kind == "datetime":
-            out[:, 2] = seconds % _SECONDS_A_DAY / 3600
+        parts = {
+            "days": days,
+            "weekday": (np.floor(days) + 3) % 7,  # Monday is 0; day 0 was a Thursday.
+            "hour": seconds % _SECONDS_A_DAY / 3600,
+        }
+        for place, part in enumerate(DATE_PARTS[self.column.kind]):
+            out[:, place] = parts[part]
 
     def _readings(self, text: str) -> Readings:
         return read_date(text)

@@ -1,17 +1,18 @@
 """Learn a table's schema from its first rows."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from koil.io._cells import MISSING, TRUTH, key, read_date, read_number, read_time
-from koil.io._columns import Column
+from koil.io._columns import CLOCK_KINDS, Column
 from koil.io._labels import infer_classes, label_key
 from koil.io._names import Names
 from koil.io._options import Options
+from koil.io._position import follows_the_rows, is_left_out_as_id, warn_if_rising
 from koil.io._report import Report, listed, shown
 from koil.io._rows import Rows, Table, as_text, distinct, matches
 from koil.io._schema import Schema, TableLayout
@@ -20,12 +21,6 @@ DEFAULT_MAX_CATEGORIES = 32
 
 _NOT_FEATURES = ("--label", "--ignore", "--id")
 _PLAIN_NUMBER = r"^[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?$"
-_ID_NAME = re.compile(
-    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]"
-    r"|^(index|row|row.?(id|no|number)|unnamed: 0|#)$)"
-    r"|[a-z]I[Dd]$"
-)
-_ENOUGH_TO_TELL = 50  # Rows that must all differ before values alone suggest an ID.
 
 
 def infer_schema(
@@ -108,16 +103,22 @@ def _infer_columns(
         if not is_flat(cells.type):
             report.warn(f"column {shown(name)} holds {cells.type}, and is left out.")
             continue
-        if role != "--text" and _has_fractions(cells):  # Spares a wide table the rest.
-            yield Column(name, "number")
-            continue
-        counts = _count(cells, missing)
-        unnamed = table.has_header and place in table.header.unnamed
-        if unnamed and not counts:
-            continue
-        column = _infer_column(name, cells, counts, role, options)
-        if role or not _is_left_out_as_id(column, counts, unnamed, report):
-            yield column
+        numbers = _plain_numbers(cells)
+        if role != "--text" and (numbers != np.floor(numbers)).any():
+            column = Column(name, "number")  # Fractions spare a wide table the rest.
+        else:
+            counts = _count(cells, missing)
+            unnamed = table.has_header and place in table.header.unnamed
+            if unnamed and not counts:
+                continue
+            column = _infer_column(name, cells, counts, role, options)
+            if not role and is_left_out_as_id(column, counts, unnamed, report):
+                continue
+        if column.kind in CLOCK_KINDS and follows_the_rows(cells):
+            column.kind = CLOCK_KINDS[column.kind]
+        if column.kind == "number" and not role:
+            warn_if_rising(name, numbers, report)
+        yield column
 
 
 def is_flat(kind: pa.DataType) -> bool:
@@ -155,12 +156,13 @@ def _roles(header: Names, options: Options, report: Report) -> dict[int, str]:
     return roles
 
 
-def _has_fractions(cells: pa.Array) -> bool:
+def _plain_numbers(cells: pa.Array) -> NDArray[np.float64]:
+    """Return the finite values, or none unless every cell is plainly a number."""
     try:
         values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowException:
-        return False
-    return bool((values != np.floor(values))[np.isfinite(values)].any())
+        return np.empty(0)
+    return values[np.isfinite(values)]
 
 
 def _count(cells: pa.Array, missing: frozenset[str]) -> Counter[str]:
@@ -217,37 +219,3 @@ def _commonest_unit(counts: Counter[str]) -> tuple[str, int]:
     n_bare = units.pop("", 0)
     unit, count = units.most_common(1)[0] if units else ("", 0)
     return unit, count + n_bare
-
-
-def _is_left_out_as_id(
-    column: Column, counts: Counter[str], unnamed: bool, report: Report
-) -> bool:
-    """Warn of a column that looks like an ID, and say whether there is no doubt."""
-    n_rows, name = counts.total(), shown(column.name)
-    whole = column.kind == "number" and all(t.lstrip("-").isdecimal() for t in counts)
-    if n_rows < 2 or not (whole or column.kind == "text"):
-        return False
-    named = bool(_ID_NAME.search(column.name))
-    unique = len(counts) >= 0.98 * n_rows
-    telling = unique and n_rows >= _ENOUGH_TO_TELL
-    if (unique and (named or unnamed)) or (telling and not whole):
-        flag = "--numeric" if whole else "--text"
-        report.warn(
-            f"column {name} looks like an ID, as its values do not repeat, and is left "
-            f"out. Name it with --id or --ignore to confirm, or with {flag} to use it."
-        )
-        return True
-    if named or (telling and _counts_up(list(counts))):
-        report.warn(
-            f"column {name} looks like an ID, but is used as a feature. Name it with "
-            "--ignore to leave it out, or with --text or --numeric to confirm."
-        )
-    return False
-
-
-def _counts_up(numbers: list[str]) -> bool:
-    """Whether distinct whole numbers rise throughout, or leave no gaps."""
-    values = np.array([float(text) for text in numbers])
-    return bool(
-        (values[1:] > values[:-1]).all() or values.max() - values.min() < len(values)
-    )

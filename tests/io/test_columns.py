@@ -1,7 +1,7 @@
 """Numbers, dates, flags, text and IDs."""
 
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import numpy as np
 import pytest
@@ -203,7 +203,7 @@ def table(name, cells):
         ("step", range(60), "is used"),
         ("customer_id", [5, 5, 8, 9], "is used"),
         ("paid", [i * i % 997 for i in range(60)], None),
-        ("price", [i + 0.5 for i in range(60)], None),
+        ("price", [i * 7 % 60 + 0.5 for i in range(60)], None),
         ("city", ["Oslo", "Rome"], None),
     ],
 )
@@ -232,3 +232,46 @@ def test_messages_do_not_pass_on_control_characters():
     error = Result(column([1, 2, "\x1b]0;x\x07" + "z" * 500]), label="y").error
     assert str(error).isprintable()
     assert len(str(error)) < 300
+
+
+def moments(seconds, pattern):
+    return [
+        f"{datetime(2024, 1, 20) + timedelta(seconds=int(s)):{pattern}}"
+        for s in seconds
+    ]
+
+
+IN_ORDER = 5000 * np.arange(200)
+JITTER = np.random.default_rng(0).integers(30_000, size=200)
+
+
+@pytest.mark.parametrize(
+    "seconds", [IN_ORDER, IN_ORDER[::-1], IN_ORDER + JITTER, JITTER]
+)
+@pytest.mark.parametrize("pattern", ["%Y-%m-%d", "%d %b %Y", "%m/%d/%Y"])
+def test_the_date_that_a_file_is_in_order_of_gives_no_days(seconds, pattern):
+    result = read(column(moments(seconds, pattern)), label="y")
+    assert result.schema.feature_names == ["x:weekday"]
+    assert result.X[:, 0].tolist() == ((5 + seconds // 86_400) % 7).tolist()
+
+
+def test_a_clock_reads_the_same_a_year_later():
+    pattern = "%d/%m/%Y %H:%M"
+    first = read(column(moments(IN_ORDER, pattern)), label="y")
+    assert first.schema.feature_names == ["x:weekday", "x:hour"]
+    later = column(moments(IN_ORDER + 364 * 86_400, pattern))
+    assert_same(read(later, schema=Schema.from_dict(first.schema.to_dict())), first)
+
+
+def test_dates_in_no_order_keep_their_days():
+    seconds = np.random.default_rng(0).permutation(IN_ORDER)
+    schema = read(column(moments(seconds, "%Y-%m-%d")), label="y").schema
+    assert schema.feature_names == ["x:days", "x:weekday"]
+
+
+@pytest.mark.parametrize("cells", [np.arange(99) // 3, np.arange(99) / 4])
+def test_a_number_that_only_rises_draws_a_warning(cells):
+    assert re.search(
+        "'x' only rises.*--ignore", *read(column(cells), label="y").warnings
+    )
+    assert read(column(cells), label="y", numeric="x").warnings == []

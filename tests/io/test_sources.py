@@ -19,7 +19,9 @@ import pytest
 import koil.io
 from tests.io.files import Result, assert_same, read, refused
 
-CSV = b"x,shop,y\n" + b"".join(b"%d.5,s%d,%d\n" % (i, i % 3, i % 2) for i in range(99))
+CSV = b"x,shop,y\n" + b"".join(
+    b"%d.5,s%d,%d\n" % (i % 50, i % 3, i % 2) for i in range(99)
+)
 LIBSVM = b"".join(b"%d 1:%d\n" % (i % 2, i) for i in range(99))
 COMPRESS = {
     "gzip": gzip.compress,
@@ -37,7 +39,7 @@ def parquet(columns, **options):
 
 PARQUET = parquet(
     {
-        "x": np.arange(99) + 0.5,
+        "x": np.arange(99) % 50 + 0.5,
         "shop": [f"s{i % 3}" for i in range(99)],
         "y": np.arange(99) % 2 == 1,
     },
