@@ -10,6 +10,7 @@ import numpy as np
 from koil._cli import options
 from koil._cli.progress import Progress
 from koil._cli.report import note
+from koil._cli.writer import CsvWriter
 
 if TYPE_CHECKING:
     from koil._cli.detector import Detector
@@ -55,7 +56,6 @@ def add_parser(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     from koil._cli.alerting import choose_threshold
     from koil._cli.detector import Detector
-    from koil.io import CsvWriter
 
     detector = Detector.load(args.model)
     detector.alerts = choose_threshold(args, detector.alerts)

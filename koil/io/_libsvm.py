@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from koil._estimators.features import MAX_DENSIFIED_FEATURES
 from koil.io._cells import key
 from koil.io._labels import LabelEncoder, infer_classes
 from koil.io._limits import MAX_INDEX, SAMPLE_CELLS, SAMPLE_ROWS
@@ -26,9 +27,6 @@ _LINE = rf"^(?:{_LABEL}|{_PAIR})(?:[ \t]+{_PAIR})*$"
 
 _COMMENT = re.compile(rb"#[^\n]*")
 _QUERY_ID = re.compile(rb"(?<![^ \t\n])qid:[^ \t\n:]+(?=[ \t\n])")
-
-# Learners hold rows of up to this many features densely, and wider ones sparsely.
-_NARROW = 64
 
 
 def looks_like_libsvm(lines: Lines, *, expects_table: bool) -> bool:
@@ -132,17 +130,19 @@ def _infer_layout(sample: Rows, options: Options, is_whole: bool) -> SparseLayou
         base = int((is_whole or bool(fitted_width)) and not (indices == 0).any())
     seen = max(int(indices.max(initial=0)) + 1 - base, 1)
     if fitted_width:
-        width = seen = fitted_width
+        width = fitted_width
     elif options.n_features is not None:
         base_is_guess = options.index_base is None and not is_whole
         width = min(options.n_features + base_is_guess, MAX_INDEX + 1)
     elif is_whole or len(indices) >= 0.9 * len(sample.lines) * max(seen - 1, 1):
         width = seen  # All is known, or the rows are dense and so show every index.
-    elif seen <= _NARROW - 8:
-        width = _NARROW
+    elif seen <= MAX_DENSIFIED_FEATURES - 8:
+        width = (
+            MAX_DENSIFIED_FEATURES  # Any wider, and learners would hold it sparsely.
+        )
     else:
         width = min(1 << (16 * seen - 1).bit_length(), MAX_INDEX + 1)
-    return SparseLayout(int(base), width, min(seen, width))
+    return SparseLayout(int(base), width)
 
 
 def _parse(lines: Lines) -> Iterator[Rows]:

@@ -30,7 +30,6 @@ class SparseLayout:
 
     base: int
     width: int
-    width_seen: int
 
 
 @dataclass(repr=False)
@@ -66,13 +65,6 @@ class Schema:
         if isinstance(self._layout, SparseLayout):
             return self._layout.width
         return sum(column.width for column in self._layout.columns)
-
-    @property
-    def n_features_seen(self) -> int:
-        """`n_features` less the room that LIBSVM keeps for indices yet to come."""
-        if isinstance(self._layout, SparseLayout):
-            return self._layout.width_seen
-        return self.n_features
 
     @property
     def feature_names(self) -> list[str] | None:
@@ -145,13 +137,10 @@ def _load_classes(data: Any) -> Classes:
 
 
 def _load_sparse(data: Any) -> SparseLayout:
-    _check_fields(data, base=int, width=int, width_seen=int)
+    _check_fields(data, base=int, width=int)
     layout = SparseLayout(**data)
     _require(layout.base in (0, 1), "the index base is not 0 or 1")
-    _require(
-        1 <= layout.width_seen <= layout.width <= MAX_INDEX + 1,
-        "the width is out of range",
-    )
+    _require(1 <= layout.width <= MAX_INDEX + 1, "the width is out of range")
     return layout
 
 

@@ -55,7 +55,6 @@ def test_an_index_wider_than_the_model_is_left_out_with_a_warning():
 def test_there_is_room_for_late_indices(early, late, short_sample):
     result = read(f"0 {early}:1\n" * 5 + f"1 0:2 {late}:3\n")
     assert (result.X[-1, 0], result.X[-1, late], result.warnings) == (2, 3, [])
-    assert result.schema.n_features_seen == early + 1
 
 
 def test_dense_rows_get_no_spare_room_unless_asked(short_sample):

@@ -16,34 +16,14 @@ _INNER_FORMULA = re.compile(r"(?<=[;\t\r\n])(?=[ \"]*[-+=@])")
 def defuse(text: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula.
 
-    Parameters
-    ----------
-    text : str
-        One cell. Plain numbers, negative ones too, are left as they are.
-
-    Returns
-    -------
-    str
-
-    Examples
-    --------
-    >>> defuse("=1+1"), defuse("-7")
-    ("'=1+1", '-7')
+    Plain numbers, negative ones too, are left as they are.
     """
     text = _INNER_FORMULA.sub("'", text)
     return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 class CsvWriter:
-    """Write columns as CSV rows, passing all text through `defuse`.
-
-    Parameters
-    ----------
-    file : text file
-        Where to write. Open it with ``newline=""``.
-    names : sequence of str
-        The header, which is written at once.
-    """
+    """Write a header at once and then rows, passing all text through `defuse`."""
 
     def __init__(self, file: IO[str], names: Sequence[str]) -> None:
         self._file = file

@@ -4,7 +4,7 @@ import io
 import numpy as np
 import pytest
 
-from koil.io import CsvWriter, defuse
+from koil._cli.writer import CsvWriter, defuse
 
 
 @pytest.mark.parametrize(
