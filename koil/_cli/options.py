@@ -14,8 +14,16 @@ DEFAULT_LEARNER = "bayesian"
 # Options that go to koil.io.read under the same name.
 _READER_OPTIONS = (
     *("format", "separator", "decimal", "dates", "encoding", "header", "id_column"),
-    *("label", "positive", "one_vs_rest", "ignore", "text", "numeric", "missing"),
-    *("max_categories", "n_features", "index_base"),
+    *("label", "positive", "one_vs_rest", "blank_is_negative"),
+    *(
+        "ignore",
+        "text",
+        "numeric",
+        "missing",
+        "max_categories",
+        "n_features",
+        "index_base",
+    ),
 )
 
 
@@ -61,11 +69,11 @@ def _add_column_options(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--label", metavar="COLUMN", help="name, or position from 1; not for LIBSVM")
     add("--positive", metavar="LABEL", help="the label to find, unless 1, yes or true")
+    add("--one-vs-rest", action="store_true", help="take every other label as negative")
     add(
-        "--one-vs-rest",
-        action="store_const",
-        const=True,
-        help="take every other label as negative",
+        "--blank-is-negative",
+        action="store_true",
+        help="take a row with no label as negative, instead of skipping it",
     )
     for flag, metavar, meaning in [
         ("--ignore", "COLUMN", "leave this column out"),

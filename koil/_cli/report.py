@@ -29,8 +29,11 @@ def print_table(rows: list[tuple[str, str]]) -> None:
 
 def describe_results(results: Results) -> list[tuple[str, str]]:
     """Return a name and a value for each line of the text form."""
+    source = f"{results['rows']:,} from {results['file']}"
+    if results["unlabelled_rows"]:
+        source += f", and {results['unlabelled_rows']:,} skipped for want of a label"
     rows = [
-        ("Rows", f"{results['rows']:,} from {results['file']}"),
+        ("Rows", source),
         ("Positive", _describe_positives(results)),
         ("Learner", results["learner"]),
     ]

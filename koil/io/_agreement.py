@@ -22,6 +22,7 @@ def check_agreement(schema: Schema, options: Options) -> None:
         "positive": options.positive is None
         or label_key(options.positive) == label_key(classes.positive),
         "one_vs_rest": classes.one_vs_rest or not options.one_vs_rest,
+        "blank_is_negative": classes.blank_is_negative or not options.blank_is_negative,
         "missing": {key(text) for text in options.missing} <= set(schema._missing),
     }
     if isinstance(layout, SparseLayout):

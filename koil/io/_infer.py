@@ -52,7 +52,8 @@ def infer_schema(
         labelled = np.array(
             [label_key(t) not in missing - {"none", "-"} for t in texts]
         )
-        sample = sample.where(labelled[places]) if labelled.any() else sample
+        if labelled.any() and not options.blank_is_negative:
+            sample = sample.where(labelled[places])
         columns = list(_infer_columns(table, sample, roles, missing, options, report))
     if not columns:
         raise report.error("there is no column to learn from besides the label.")

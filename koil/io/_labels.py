@@ -13,6 +13,8 @@ from koil.io._rows import LineNumbers, distinct, first_line
 
 UNLABELLED = -1
 
+_IF_NEGATIVE = "If only the positives are marked, pass --blank-is-negative."
+
 # Each of these is a usual negative, but a file that has both means two things by them.
 _RIVALS = {"0": "-1", "-1": "0", "f": "n", "n": "f"}
 _OPPOSITES = [
@@ -34,6 +36,7 @@ class Classes:
     positive: str
     negative: str | None
     one_vs_rest: bool
+    blank_is_negative: bool
 
 
 def label_key(text: str) -> str:
@@ -48,33 +51,41 @@ def label_key(text: str) -> str:
 
 def infer_classes(cells: pa.Array, options: Options, report: Report) -> Classes:
     """Take the positive label from the options, or else from convention."""
+    positive, negative = _infer_labels(cells, options, report)
+    return Classes(positive, negative, options.one_vs_rest, options.blank_is_negative)
+
+
+def _infer_labels(
+    cells: pa.Array, options: Options, report: Report
+) -> tuple[str, str | None]:
     if options.positive is not None:
-        return Classes(options.positive, None, options.one_vs_rest)
+        return options.positive, None
     if options.frozen:  # No more rows can be awaited, and these may have no labels.
-        return Classes("1", "0", options.one_vs_rest)
+        return "1", "0"
     spellings: dict[str, str] = {}
     for text in distinct(cells)[0]:
         spellings.setdefault(label_key(text), text.strip())
     blanks = MISSING | {key(text) for text in options.missing}
     labels = [label for label in spellings if label not in blanks]
+    if not labels and options.blank_is_negative:
+        return "1", "0"
     if not labels:
-        raise report.error(f"none of the first {len(cells):,} rows has a label.")
+        raise report.error(
+            f"none of the first {len(cells):,} rows has a label. {_IF_NEGATIVE}"
+        )
     by_truth = {TRUTH.get(label): label for label in reversed(labels)}
     # With both usual labels there, any other is a fault, reported later with its line.
     has_both = by_truth.keys() >= {True, False} and len(labels) <= 10
     if not has_both and (None in by_truth or _RIVALS.get(labels[0]) in labels):
         found = listed([spellings[label] for label in labels], 10)
+        more = {1: ", even if it only comes later", 2: ""}
         raise report.error(
             f"which label is the positive one? The first rows have {found}. Name it "
-            "with --positive" + (", and add --one-vs-rest." if len(labels) > 2 else ".")
+            f"with --positive{more.get(len(labels), ', and add --one-vs-rest')}."
         )
     positive, negative = next(pair for pair in _OPPOSITES if {*pair} & {*labels})
     positive, negative = by_truth.get(True, positive), by_truth.get(False, negative)
-    return Classes(
-        spellings.get(positive, positive),
-        spellings.get(negative, negative),
-        options.one_vs_rest,
-    )
+    return spellings.get(positive, positive), spellings.get(negative, negative)
 
 
 class LabelEncoder:
@@ -109,7 +120,8 @@ class LabelEncoder:
         keep = (y != UNLABELLED) | self._frozen
         if not keep.all():
             self._report.warn(
-                "this row has no label. Such rows are skipped.", lines[np.argmin(keep)]
+                f"this row has no label. Such rows are skipped. {_IF_NEGATIVE}",
+                lines[np.argmin(keep)],
             )
         return keep
 
@@ -118,7 +130,7 @@ class LabelEncoder:
         if label == self._positive:
             return 1
         if label in self._blanks:
-            return UNLABELLED
+            return 0 if classes.blank_is_negative else UNLABELLED
         if classes.one_vs_rest:
             return 0
         truth = TRUTH.get(label) if TRUTH.get(self._positive) else None

@@ -20,6 +20,7 @@ class Options:
     label: str | None = None
     positive: str | None = None
     one_vs_rest: bool = False
+    blank_is_negative: bool = False
     id_column: str | None = None
     ignore: Sequence[str] = ()
     text: Sequence[str] = ()

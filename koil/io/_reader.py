@@ -119,6 +119,7 @@ def read(
     label: str | int | None = None,
     positive: str | float | None = None,
     one_vs_rest: bool = False,
+    blank_is_negative: bool = False,
     id_column: str | int | None = None,
     ignore: Iterable[str | int] = (),
     text: Iterable[str | int] = (),
@@ -152,6 +153,8 @@ def read(
         The label to read as 1. Inferred if it is conventional, like 1, yes or true.
     one_vs_rest : bool, default=False
         Read every other label as 0. Otherwise a third label is an error.
+    blank_is_negative : bool, default=False
+        Read a missing label as 0. Otherwise its row is skipped.
     id_column : str or int, optional
         A column to carry through as `Batch.ids`, and to leave out of a new schema.
     ignore, text, numeric : list of columns
@@ -204,6 +207,7 @@ def read(
         label=label,
         positive=positive,
         one_vs_rest=one_vs_rest,
+        blank_is_negative=blank_is_negative,
         id_column=id_column,
         ignore=ignore,
         text=text,

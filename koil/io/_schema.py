@@ -126,7 +126,13 @@ class Schema:
 
 
 def _load_classes(data: Any) -> Classes:
-    _check_fields(data, positive=str, negative=(str, NoneType), one_vs_rest=bool)
+    _check_fields(
+        data,
+        positive=str,
+        negative=(str, NoneType),
+        one_vs_rest=bool,
+        blank_is_negative=bool,
+    )
     classes = Classes(**data)
     _require(
         classes.negative is None

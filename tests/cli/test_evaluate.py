@@ -138,3 +138,13 @@ def test_a_wrong_command_line_exits_with_2(run, options):
 def test_real_files(run, data_folder, file, options, floor):
     Path(file).symlink_to(data_folder / "files" / file)
     assert run(f"evaluate {file} {options} --json").json["auc"] > floor
+
+
+def test_rows_without_a_label_are_counted_or_taken_as_negative(run):
+    table = payments(3000)
+    table.replace({"fraud": {"no": ""}}).to_csv("marked.csv", index=False)
+    n_blank = (table["fraud"] == "no").sum()
+    marked = "evaluate marked.csv --label fraud"
+    assert f"{n_blank:,} skipped" in run(marked, expect=3).out
+    auc = run(f"{marked} --blank-is-negative --json").json["auc"]
+    assert auc == run(f"{EVALUATE} --json").json["auc"]

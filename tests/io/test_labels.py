@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from koil.io import Schema
 from tests.io.files import read, refused
 
 
@@ -82,3 +83,18 @@ def test_another_file_may_use_another_convention():
     frozen = read(labelled(["pending"]), schema=schema, frozen=True)
     assert frozen.y == [-1]
     assert "counts as no label" in frozen.warnings[0]
+
+
+@pytest.mark.parametrize("n_before", [1, 6])
+@pytest.mark.parametrize(("mark", "positive"), [("1", None), ("Y", None), ("X", "x")])
+def test_a_file_may_mark_only_its_positives(mark, positive, n_before, short_sample):
+    text = labelled([""] * n_before + [mark, "NULL"])
+    first = read(text, label="y", positive=positive, blank_is_negative=True)
+    assert (first.y, first.warnings) == ([0] * n_before + [1, 0], [])
+    assert read(text, schema=Schema.from_dict(first.schema.to_dict())).y == first.y
+
+
+def test_blank_labels_point_to_the_option(short_sample):
+    assert "--blank-is-negative" in read(labelled(["1", ""]), label="y").warnings[0]
+    refused(labelled([""] * 6 + ["1"]), "--blank-is-negative", label="y")
+    refused(labelled(["ok"] * 6 + ["fraud"]), "'ok'.*comes later", label="y")

@@ -40,7 +40,12 @@ VERSION_1 = {
         "has_header": True,
         "separator": ";",
     },
-    "classes": {"positive": "1", "negative": "0", "one_vs_rest": False},
+    "classes": {
+        "positive": "1",
+        "negative": "0",
+        "one_vs_rest": False,
+        "blank_is_negative": False,
+    },
     "missing": [],
 }
 
