@@ -45,12 +45,18 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except (ImportError, MemoryError, OSError, ValueError) as error:
-        print(f"koil: error: {error}", file=sys.stderr)
+        print(f"koil: error: {_describe(error)}", file=sys.stderr)
         return FAILED
     except KeyboardInterrupt:
         print("koil: interrupted", file=sys.stderr)
         return INTERRUPTED
     return status
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename and error.strerror:
+        return f"{error.filename}: {error.strerror}."
+    return str(error)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

@@ -29,23 +29,28 @@ _COMMENT = re.compile(rb"#[^\n]*")
 _QUERY_ID = re.compile(rb"(?<![^ \t\n])qid:[^ \t\n:]+(?=[ \t\n])")
 
 
-def looks_like_libsvm(lines: Lines, *, expects_table: bool) -> bool:
-    """Judge by the first line that is not blank or a comment, and put all back."""
+def looks_like_libsvm(lines: Lines, *, expected: bool | None) -> bool:
+    """Judge by the first line that is not blank or a comment, and put all back.
+
+    In doubt, the answer is the one `expected`, if the caller has an expectation.
+    """
     seen, line = b"", None
     while line is None and len(seen) < 2**24 and (block := lines.take()[0]):
         seen += block
         line = re.search(rb"(?m)^[ \t]*([^#\s][^#\n]*)", block)
     lines.put_back(seen)
     if line is None:
-        return False
+        return bool(expected)
     first, *rest = line[1].decode().split() or [""]
     numbered = bool(re.fullmatch(f"{_VALUE}|{_PAIR}", first))
+    if expected and not re.search("[,;|]", first):
+        return True
     if not rest:
-        return not expects_table and (numbered or first.isalnum())
+        return expected is None and (numbered or first.isalnum())
     pairs = re.match(r"(qid|-?[0-9]+):[^,;]*$", rest[0]) and not re.search(
         "[;|]", first
     )
-    return bool(pairs) and (numbered or not expects_table)
+    return bool(pairs) and (numbered or expected is not False)
 
 
 class LibsvmBatches:

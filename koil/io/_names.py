@@ -49,13 +49,17 @@ class Names:
         """Like `locate`, but the column must be there."""
         place = self.locate(name)
         if place is None:
-            close = get_close_matches(name, self.names, n=1)
             raise report.error(
-                f"there is no column {shown(name)} for {flag}. "
-                + (f"Did you mean {shown(close[0])}? " if close else "")
-                + f"The columns are {listed(self.names)}."
+                f"there is no column {shown(name)} for {flag}. {self._hint(name, flag)}"
+                f"The columns are {listed(self.names)}."
             )
         return place
+
+    def _hint(self, name: str, flag: str) -> str:
+        if all(self.locate(part) is not None for part in name.split(",")):
+            return f"Each {flag} takes one column. "
+        close = get_close_matches(name, self.names, n=1)
+        return f"Did you mean {shown(close[0])}? " if close else ""
 
     def match(self, wanted: Sequence[str], report: Report) -> list[int]:
         """Return the places of the columns that a model needs."""

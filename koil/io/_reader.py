@@ -270,9 +270,8 @@ def _detect_format(
     # In Parquet a control byte follows; in a CSV file, more of a column's name.
     if re.match(rb"PAR1[^\t\n\r -~]", source.head):
         return "parquet"
-    if isinstance(layout, SparseLayout):
-        return "libsvm"
-    expects_table = bool(
-        layout or options.label or options.features == 1
-    ) or isinstance(options.features, list)
-    return "libsvm" if looks_like_libsvm(lines, expects_table=expects_table) else "csv"
+    expected = None if layout is None else isinstance(layout, SparseLayout)
+    has_columns = options.features == 1 or isinstance(options.features, list)
+    if expected is None and (options.label or has_columns):
+        expected = False
+    return "libsvm" if looks_like_libsvm(lines, expected=expected) else "csv"

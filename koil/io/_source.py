@@ -38,6 +38,7 @@ _NOT_READ = {
     rb"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
     rb"ARROW1\x00": "an Arrow (Feather) file; save it as Parquet",
     rb"SQLite for": "an SQLite database; export the table as CSV",
+    rb'\{\s*"|\[\s*\{': "JSON; save it as CSV or Parquet",
     rb"%PDF-": "a PDF document",
     rb"\x93NUMPY": "a NumPy array; load it in Python",
 }

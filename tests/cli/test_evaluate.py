@@ -148,3 +148,8 @@ def test_rows_without_a_label_are_counted_or_taken_as_negative(run):
     assert f"{n_blank:,} skipped" in run(marked, expect=3).out
     auc = run(f"{marked} --blank-is-negative --json").json["auc"]
     assert auc == run(f"{EVALUATE} --json").json["auc"]
+
+
+def test_a_file_that_is_not_there(run):
+    error = run("evaluate absent.csv --label y", expect=1).err
+    assert error == "koil: error: absent.csv: No such file or directory.\n"

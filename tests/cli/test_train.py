@@ -242,3 +242,10 @@ def test_models_that_encode_alike_merge_into_one_that_scores_files(run):
     run("train more.csv --label fraud -o c")  # meets the categories in another order
     with pytest.raises(ValueError, match=r"feature encoding.*'categories'"):
         koil.merge([koil.load("a"), koil.load("c")])
+
+
+def test_the_index_base_is_kept_with_the_model(run):
+    Path("rows.svm").write_text("1 1:1\n-1 2:1\n")
+    run("train rows.svm -o model --index-base 0")
+    assert "indices 0 to 2" in run("inspect model").out
+    assert "differs" in run("train rows.svm -o model --resume --index-base 1", 1).err

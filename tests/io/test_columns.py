@@ -275,3 +275,7 @@ def test_a_number_that_only_rises_draws_a_warning(cells):
         "'x' only rises.*--ignore", *read(column(cells), label="y").warnings
     )
     assert read(column(cells), label="y", numeric="x").warnings == []
+
+
+def test_a_list_of_columns_in_one_option():
+    refused("a,b,c,y\n1,2,3,0\n", "Each --ignore takes one", label="y", ignore="a,b")

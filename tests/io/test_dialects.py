@@ -187,6 +187,7 @@ def test_a_broken_row_is_named_after_the_rows_before_it(row, cause, size, short_
         ("a,kind\n1,y\n2,n\n", "no column 'y'"),
         ("a,b,y\n1,0\n2,1\n", "line 2: expected 3 cells"),
         (b"PK\x03\x04 and so on", "ZIP archive or a spreadsheet"),
+        ('{"x":1,"y":0}\n{"x":2,"y":1}\n', "this is JSON"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\r", "binary"),
     ],
 )

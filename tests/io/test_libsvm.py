@@ -154,3 +154,9 @@ def test_fuzz_with_any_bytes(seed, short_sample):
         assert str(cut.error) == str(whole.error), data
         for batch in whole.batches:
             batch.X.check_format()
+
+
+@pytest.mark.parametrize("table", ["a,b\n1,2\n", "1;2\n", "shop,time\nA,1 09:30\n"])
+def test_a_table_is_not_scored_as_labels_alone(table):
+    schema = read("1 2:6\n").schema
+    refused(table, "is a table, but the model reads LIBSVM", schema=schema, frozen=True)
