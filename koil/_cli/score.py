@@ -49,6 +49,7 @@ def add_parser(subparsers: Any) -> None:
 
     add = parser.add_argument_group("for a model saved from Python").add_argument
     add("--label", metavar="COLUMN", help="the label column, if FILE has one")
+    add("--positive", metavar="LABEL", help="the label that scores rise towards")
     add("--ignore", action="append", metavar="COLUMN", help="any other non-feature")
     parser.set_defaults(run=run)
 
@@ -60,17 +61,28 @@ def run(args: argparse.Namespace) -> int:
     detector = Detector.load(args.model)
     detector.alerts = choose_threshold(args, detector.alerts)
     names = _output_names(detector, args)
+    side = _positive_side(detector, args.positive)
     # A terminal that shows the scores needs no progress line among them.
     progress = Progress("Scoring", hidden=sys.stdout.isatty())
-    with _open(detector, args) as reader, progress:
+    with _open(detector, side, args) as reader, progress:
         writer = CsvWriter(sys.stdout, names)
         for batch in reader:
-            writer.write(*_output_columns(detector, batch, reader, args))
+            writer.write(*_output_columns(detector, side, batch, reader, args))
             progress.advance(len(batch.lines), fraction=reader.progress)
     return 0
 
 
-def _open(detector: "Detector", args: argparse.Namespace) -> "Reader":
+def _positive_side(detector: "Detector", positive: str | None) -> int:
+    """Return the place in `classes_` of the label that scores are to rise towards."""
+    if detector.schema is not None or positive is None:
+        return 1
+    labels = [str(label) for label in detector.model.classes_]
+    if positive not in labels:
+        raise ValueError(f"--positive {positive}: the model's labels are {labels}.")
+    return labels.index(positive)
+
+
+def _open(detector: "Detector", side: int, args: argparse.Namespace) -> "Reader":
     from koil.io import read
 
     given = options.reader_options(args)
@@ -78,12 +90,13 @@ def _open(detector: "Detector", args: argparse.Namespace) -> "Reader":
         return read(args.file, schema=detector.schema, frozen=True, **given)
 
     model = detector.model
-    note(f"scores rise towards the label {model.classes_[1]}")
+    if args.positive is None:
+        note(f"scores rise towards the label {model.classes_[side]} (see --positive)")
+    given["positive"] = str(model.classes_[side])
     # The reader matches the names, and hands the learner a bare array.
     names = vars(model).pop("feature_names_in_", None)
     features = model.n_features_in_ if names is None else names.tolist()
-    positive = str(model.classes_[1])
-    return read(args.file, features=features, positive=positive, frozen=True, **given)
+    return read(args.file, features=features, frozen=True, **given)
 
 
 def _output_names(detector: "Detector", args: argparse.Namespace) -> list[str]:
@@ -108,13 +121,17 @@ def _output_names(detector: "Detector", args: argparse.Namespace) -> list[str]:
 
 
 def _output_columns(
-    detector: "Detector", batch: "Batch", reader: "Reader", args: argparse.Namespace
+    detector: "Detector",
+    side: int,
+    batch: "Batch",
+    reader: "Reader",
+    args: argparse.Namespace,
 ) -> list[Any]:
     X = detector.features(batch, reader)
-    scores = detector.model.decision_function(X)
+    scores = detector.model.decision_function(X) * (1 if side else -1)
     columns = [scores]
     if args.probability:
-        columns.append(detector.model.predict_proba(X)[:, 1])
+        columns.append(detector.model.predict_proba(X)[:, side])
     if batch.ids is not None:
         columns.insert(0, np.array(batch.ids, dtype=object))
     elif args.only_alerts:

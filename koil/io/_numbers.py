@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from koil.io._cells import Readings, key, read_number
+from koil.io._cells import NUMBER_STYLES, TRUTH, Readings, key, read_number
 from koil.io._columns import Column, TextEncoder
 from koil.io._quantities import Floats, QuantityEncoder
 from koil.io._report import Report, shown
@@ -69,6 +69,15 @@ class NumberEncoder(QuantityEncoder):
             if self.style == ",":
                 cells = _with_text(cells, text.replace(b",", b"."))
         return _floats(cells.cast(pa.float64()))
+
+
+class FittedEncoder(NumberEncoder):
+    """A column that a model met in Python, where True and False are numbers too."""
+
+    def _readings(self, text: str) -> Readings:
+        if text in ("true", "false"):
+            return dict.fromkeys(NUMBER_STYLES, float(TRUTH[text]))
+        return super()._readings(text)
 
 
 class UndecidedEncoder(NumberEncoder):

@@ -14,7 +14,7 @@ from koil.io._infer import infer_schema, is_flat
 from koil.io._labels import LabelEncoder
 from koil.io._limits import BATCH_CELLS, SAMPLE_CELLS, SAMPLE_ROWS
 from koil.io._names import Names
-from koil.io._numbers import NumberEncoder, UndecidedEncoder
+from koil.io._numbers import FittedEncoder, NumberEncoder, UndecidedEncoder
 from koil.io._options import Options
 from koil.io._quantities import QuantityEncoder
 from koil.io._report import Report, shown
@@ -90,7 +90,8 @@ class TableBatches:
         if column.kind == "flag":
             return FlagEncoder(column, missing, report)
         if column.kind == "number":
-            return NumberEncoder(column, missing, report, options.decimal)
+            encoder = NumberEncoder if options.features is None else FittedEncoder
+            return encoder(column, missing, report, options.decimal)
         if column.kind == "empty":
             return UndecidedEncoder(
                 column, missing, report, options.decimal, frozen=options.frozen

@@ -81,7 +81,7 @@ def test_a_model_from_python_reads_columns_by_name(run):
     table[[*"dcba"]].assign(y=y).to_csv("rows.csv", index=False)
     outcome = run("score model rows.csv")
     np.testing.assert_allclose(outcome.scores, model.decision_function(table))
-    assert outcome.err == "koil: scores rise towards the label ok\n"
+    assert outcome.err == "koil: scores rise towards the label ok (see --positive)\n"
     assert "label = ok" in run("inspect model").out
     assert "from Python" in run("train rows.csv -o model --resume", expect=1).err
 
@@ -120,3 +120,18 @@ def test_a_pipe_is_answered_row_by_row_until_its_reader_leaves(run, start):
     process.stdin.flush()
     assert process.wait(60) == 141
     assert process.stderr.read() == ""
+
+
+def test_a_model_from_python_alerts_on_the_label_asked_for(run):
+    table = payments(3000)
+    X = table[["amount", "age"]].assign(online=table["channel"] == "web")
+    y = np.where(table["fraud"] == "yes", "fraud", "ok")
+    model = koil.BayesianKOILClassifier().fit(X, y)
+    model.save("model")
+    X.to_csv("rows.csv", index=False)
+    outcome = run("score model rows.csv --positive fraud --probability --alert-rate 5%")
+    np.testing.assert_allclose(outcome.scores, -model.decision_function(X))
+    chances = outcome.table["probability"].astype(float)
+    np.testing.assert_allclose(chances, model.predict_proba(X)[:, 0])
+    assert np.mean(y[outcome.table["alert"] == "1"] == "fraud") > 0.5
+    assert "['fraud', 'ok']" in run("score model rows.csv --positive 1", expect=1).err
