@@ -9,6 +9,14 @@ from koil._cli.options import DEFAULT_LEARNER, LEARNERS
 from koil._cli.scaling import Scaler, total_variance
 from koil.kernels._base import make_kernel
 
+# The parameters that --set would get wrong.
+_FLAGS = {
+    "kernel": "--kernel",
+    "kernels": "--kernel",
+    "policy": "--policy",
+    "shuffle": "--shuffle",
+}
+
 
 def new_learner(args: argparse.Namespace) -> Any:
     """Return the untrained learner that the options describe."""
@@ -16,6 +24,8 @@ def new_learner(args: argparse.Namespace) -> Any:
     model.set_params(**_parameters(args, model))
     if isinstance(getattr(model, "kernel", None), str):
         model.set_params(kernel=make_kernel(model.kernel))
+    if getattr(model, "kernels", None):
+        model.set_params(kernels=[make_kernel(name) for name in model.kernels])
     return model.set_params(**_settings(args, model))
 
 
@@ -47,15 +57,16 @@ def scales_itself(model: Any) -> bool:
 
 
 def adapt_to_sample(model: Any, X: Any, args: argparse.Namespace) -> Scaler | None:
-    """Return a scaler for rows like `X`, and fill in the width of the kernel.
+    """Return a scaler for rows like `X`, and fill in the widths of the kernels.
 
     A kernel's own default, 1 / n_features, would count the columns that a reader
     keeps empty for categories and indices yet to come.
     """
     scaler = None if args.no_scaling else Scaler.from_sample(X)
-    if model.get_params().get("kernel__gamma", "not a parameter") is None:
-        variance = total_variance(X if scaler is None else scaler.transform(X))
-        model.set_params(kernel__gamma=1 / variance)
+    variance = total_variance(X if scaler is None else scaler.transform(X))
+    for kernel in getattr(model, "kernels", None) or [getattr(model, "kernel", None)]:
+        if getattr(kernel, "gamma", "not a parameter") is None:
+            kernel.gamma = 1 / variance
     return scaler
 
 
@@ -73,8 +84,8 @@ def _parameters(args: argparse.Namespace, model: Any) -> dict[str, Any]:
 
 def _settings(args: argparse.Namespace, model: Any) -> dict[str, Any]:
     settings = dict(args.settings or ())
-    if flagged := settings.keys() & {"kernel", "policy", "shuffle"}:
-        raise ValueError(f"Use --{min(flagged)}, not --set {min(flagged)}.")
+    if flagged := settings.keys() & _FLAGS.keys():
+        raise ValueError(f"Use {_FLAGS[min(flagged)]}, not --set {min(flagged)}.")
     known = model.get_params().keys()
     if unknown := settings.keys() - known:
         raise ValueError(
@@ -85,4 +96,6 @@ def _settings(args: argparse.Namespace, model: Any) -> dict[str, Any]:
 
 
 def _kind(name: str, value: Any) -> Any:
+    if name == "kernels" and value:
+        return [_kind("kernel", kernel) for kernel in value]
     return type(make_kernel(value)) if name == "kernel" and value else value

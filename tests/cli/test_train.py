@@ -249,3 +249,12 @@ def test_the_index_base_is_kept_with_the_model(run):
     run("train rows.svm -o model --index-base 0")
     assert "indices 0 to 2" in run("inspect model").out
     assert "differs" in run("train rows.svm -o model --resume --index-base 1", 1).err
+
+
+def test_the_kernels_of_an_ensemble_get_the_width_of_a_single_one(run):
+    run(f"{TRAIN} -o single --learner koil")
+    ensemble = f"{TRAIN} -o ensemble --learner mkl --kernel gaussian,linear"
+    run(ensemble)
+    assert koil.load("ensemble").kernels[0].gamma == koil.load("single").kernel.gamma
+    run(f"{ensemble} --resume")
+    assert "cannot change" in run(f"{ensemble},laplacian --resume", expect=1).err
