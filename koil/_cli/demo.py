@@ -1,4 +1,4 @@
-"""`koil demo`: every learner and policy on two small problems, with nothing to download."""
+"""`koil demo`: every learner and policy on two small problems, with no download."""
 
 import argparse
 import time
@@ -20,7 +20,8 @@ def add_parser(subparsers: Any) -> None:
         "demo",
         help="learn two small problems and print AUC and speed",
         description="Learn a synthetic set and a real one in one pass, and print the "
-        "AUC on held-out rows and the rows learned a second, for each learner and policy.",
+        "AUC on held-out rows and the rows learned a second, for each learner and "
+        "policy.",
     )
     parser.set_defaults(run=run)
 

@@ -111,7 +111,7 @@ def test_options_must_agree_with_a_schema(schema):
 
 def test_a_schema_fits_one_kind_of_file(schema):
     refused("1 1:2\n", "is LIBSVM, but the model reads named columns", schema=schema)
-    refused(TEXT, "line 1: ", schema=read("1 1:2\n").schema)
+    refused(TEXT, "the model reads LIBSVM", schema=read("1 1:2\n").schema)
 
 
 @pytest.mark.parametrize(
