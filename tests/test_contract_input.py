@@ -266,3 +266,11 @@ def test_every_kind_of_seed_repeats(Learner, make):
     )
     assert_array_equal(a, b)
     assert not np.array_equal(a, c)
+
+
+@pytest.mark.parametrize("cell", ["shop", pd.Timestamp("2024-01-31")])
+def test_a_column_that_is_not_numbers_is_named(Learner, cell):
+    X, y = ring()
+    table = pd.DataFrame(X, columns=[*"abcd"]).assign(flag=True, where=cell)
+    with pytest.raises(ValueError, match=r"columns \['where'\] do not hold numbers"):
+        Learner().fit(table, y)

@@ -17,6 +17,7 @@ from koil._cli.options import reader_options
 from koil._cli.progress import Progress
 from koil._cli.report import Results
 from koil._cli.scaling import SAMPLE_ROWS
+from koil._estimators.labels import is_one_run
 from koil.evaluation import ProgressiveValidation, Ranking
 
 DEFAULT_RECALL_RATE = 0.01
@@ -136,7 +137,7 @@ class LearningPass:
 
     def _warn_about_order(self, overall: Ranking) -> None:
         rarer = min(overall.n_positives, overall.n_negatives)
-        if rarer >= 10 and self._label_changes <= 2:
+        if is_one_run(rarer, self._label_changes):
             warnings.warn(
                 f"{self.reader.name} is sorted by class. An online learner does badly "
                 "on that, and these figures say little. Put the rows in order of time, "

@@ -21,19 +21,35 @@ def check_features(
     X: object, *, estimator: object, allow_nan: bool, min_rows: int
 ) -> Matrix:
     """Return `X` as a matrix, copying it only if it is not one already."""
-    matrix = check_array(
-        X,
-        accept_sparse="csr",
-        dtype="numeric",
-        ensure_all_finite=False,
-        ensure_min_samples=min_rows,
-        estimator=estimator,
-    )
-    if matrix.dtype.kind not in "fiub":  # lists with None, for one
-        matrix = matrix.astype(np.float64)
+    try:
+        matrix = check_array(
+            X,
+            accept_sparse="csr",
+            dtype="numeric",
+            ensure_all_finite=False,
+            ensure_min_samples=min_rows,
+            estimator=estimator,
+        )
+        if matrix.dtype.kind not in "fiub":  # lists with None, for one
+            matrix = matrix.astype(np.float64)
+    except (TypeError, ValueError):
+        _name_other_columns(X)
+        raise
     if matrix.dtype.kind == "f":
         _check_finite(matrix, getattr(X, "columns", None), allow_nan)
     return matrix
+
+
+def _name_other_columns(X: Any) -> None:
+    """NumPy's own error for a pandas frame with text or dates names no column."""
+    if not hasattr(X, "select_dtypes"):
+        return
+    other_columns = X.infer_objects().select_dtypes(exclude=["number", "bool"])
+    if others := other_columns.columns.tolist():
+        raise ValueError(
+            f"The columns {others} do not hold numbers. Drop or encode them; koil.io "
+            "does that for a file."
+        )
 
 
 def _check_finite(X: Matrix, names: Any, allow_nan: bool) -> None:
