@@ -102,11 +102,11 @@ def check_weights(weights: ArrayLike | None, n_rows: int) -> NDArray[np.float64]
 
 
 def is_sorted_by_class(sides: NDArray[np.uint8]) -> bool:
-    n_positive = np.count_nonzero(sides)
-    n_changes = np.count_nonzero(sides[1:] != sides[:-1])
+    n_positive = int(np.count_nonzero(sides))
+    n_changes = int(np.count_nonzero(sides[1:] != sides[:-1]))
     return is_one_run(min(n_positive, len(sides) - n_positive), n_changes)
 
 
 def is_one_run(n_rarer: int, n_changes: int) -> bool:
     """Whether labels that change so seldom leave a class in a run beyond chance."""
-    return bool(n_rarer >= 10 and n_changes <= 2)
+    return n_rarer >= 10 and n_changes <= 2
