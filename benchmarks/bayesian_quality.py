@@ -69,8 +69,8 @@ def some_cells(X: Rows, share: float, value: float) -> Rows:
     return np.where(np.random.default_rng(0).random(X.shape) < share, value, X)
 
 
-def with_noise(X: Rows) -> Rows:
-    return np.hstack([X, np.random.default_rng(0).standard_normal((len(X), 50))])
+def with_noise(X: Rows, n_columns: int) -> Rows:
+    return np.c_[X, np.random.default_rng(0).standard_normal((len(X), n_columns))]
 
 
 def with_huge_row(X: Rows, row: int) -> Rows:
@@ -91,7 +91,8 @@ SPOILERS: dict[str, Callable[[Split], Split]] = {
     "the first row at 1e12": all_rows(partial(with_huge_row, row=0)),
     "row 1,000 at 1e12": all_rows(partial(with_huge_row, row=1000)),
     "a row-number column": all_rows(lambda X: np.c_[X, np.arange(len(X))]),
-    "50 columns of noise": all_rows(with_noise),
+    "50 columns of noise": all_rows(partial(with_noise, n_columns=50)),
+    "500 columns of noise": all_rows(partial(with_noise, n_columns=500)),
     "1% of cells at 1e12": all_rows(partial(some_cells, share=0.01, value=1e12)),
     "10% of cells at -99999": all_rows(partial(some_cells, share=0.1, value=-99999)),
     "10% of cells NaN": all_rows(partial(some_cells, share=0.1, value=np.nan)),

@@ -65,6 +65,11 @@ def test_columns_of_noise_lose_their_weight():
     assert auc(wide) > auc(X) - 0.03
 
 
+def test_hundreds_of_idle_columns_do_not_drown_the_few_that_matter():
+    idle = np.random.default_rng(2).standard_normal((len(y), 500))
+    assert auc(np.c_[X, idle]) > auc(X) - 0.03
+
+
 def test_columns_that_matter_only_together_keep_their_weight():
     signal = 2 * np.sign(noise[:, 0] * noise[:, 1]) + noise[:, 2]
     weights = learned(noise[:, :8], signal > 2, budget=100).feature_importances_

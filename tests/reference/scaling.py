@@ -83,8 +83,12 @@ class ReferenceScaling:
             self.review_moments(j, stored[:, j], np.array(self.sample)[:, j])
         values = odd = 0.0
         if self.n.min() >= 2:
-            values = np.maximum(self.added_weight(1, 3), self.added_weight(2, 3))
-            odd = self.added_weight(0, 0)
+            t2 = np.maximum(self.squared_t(1, 3), self.squared_t(2, 3))
+            of_varying = t2[self.inverse_sd > 0]
+            certainty = added_weight(t2 - 2 * np.log(max(len(of_varying), 1)) - 10) / 15
+            to_share = 6 * np.sum(of_varying < 1)
+            values = added_weight(t2 - 2) + to_share * certainty / (certainty.sum() + 1)
+            odd = added_weight(self.squared_t(0, 0) - 2)
         self.factor = np.sqrt(np.exp(self.log_gain) * (1 + values))
         self.odd_place = 3 * np.sqrt(np.exp(self.log_gain) * odd)
 
@@ -113,16 +117,14 @@ class ReferenceScaling:
             known = self.mean[j] + np.array([-reach, reach])
         self.low[j], self.high[j] = known.min(), known.max()
 
-    def added_weight(self, which, its_squares):
-        """From the squared t statistic of one of the sums."""
+    def squared_t(self, which, its_squares):
+        """Between the classes, of one of the sums."""
         sums, squares = self.sums[:, which], self.sums[:, its_squares]
         n, total = self.n[:, None], self.n.sum()
         overall = squares.sum(axis=0) / total - (sums.sum(axis=0) / total) ** 2
         by_class = squares / n - (sums / n) ** 2
         error = np.maximum(overall * np.sum(1 / n), np.sum(by_class / n, axis=0))
-        statistic = np.diff(sums / n, axis=0)[0] ** 2 / np.maximum(error, 1e-12)
-        excess = np.maximum(statistic - 2, 0) / 10
-        return excess / (1 + excess / 15)
+        return np.diff(sums / n, axis=0)[0] ** 2 / np.maximum(error, 1e-12)
 
     def pool(self, other):
         """Add the settled statistics of another stream."""
@@ -137,6 +139,11 @@ class ReferenceScaling:
         size = min(len(both), SAMPLE_SIZE)
         self.sample = [both[i * len(both) // size] for i in range(size)]
         self.n_sampled += other.n_sampled
+
+
+def added_weight(excess):
+    excess = np.maximum(excess, 0) / 10
+    return excess / (1 + excess / 15)
 
 
 def is_busy(values):

@@ -104,7 +104,9 @@ def rebased(
     scaler = _scaler(old.statistics, old.raw)
     vectors, slots = scaler.scaled(old.raw), np.arange(len(old.a))
     counts = np.bincount(old.positive, minlength=2).tolist()
-    room = [n and max(n, count) for n, count in zip(budgets, counts, strict=True)]
+    pairs = list(zip(budgets, counts, strict=True))
+    excess = np.array([max(n - budget, 0) if budget else 0 for budget, n in pairs])
+    room = [budget and max(budget, n) for budget, n in pairs]
     buffers = _fill_buffers(old, vectors, slots, kernel, room)
 
     covariance = prior.prior_covariance(buffers)
@@ -115,11 +117,8 @@ def rebased(
     if not all(np.isfinite(values).all() for values in (a, S, Q)):
         raise prior.overflow_error(kernel)
 
-    if room != list(budgets):
+    if excess.any():
         posterior = Posterior(a, S, Q)
-        excess = np.array(
-            [(n or 0) - (b or 0) for n, b in zip(room, budgets, strict=True)]
-        )
         slots = _trim(posterior, old.positive, excess)
         a, S, Q = a[: len(slots)], posterior.matrix_S(), posterior.matrix_Q()
         buffers = _fill_buffers(old, vectors, slots, kernel, budgets)

@@ -1,11 +1,12 @@
 """Learns how much each column counts in a distance, and how far a distance reaches.
 
-All three rules do nothing without evidence, so on few rows every column counts alike.
+No rule does anything without evidence, so on few rows every column counts alike.
 """
 
-from typing import Any
+import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from koil._core.bayesian.linalg import product
 from koil._core.bayesian.statistics import Array, Statistics
@@ -13,6 +14,7 @@ from koil._core.bayesian.statistics import Array, Statistics
 # Of the test for a difference between the classes: the statistic that chance explains,
 # the excess that doubles a column's weight, and the most weight that it can add.
 CHANCE, DOUBLING, MOST_ADDED = 2.0, 10.0, 15.0
+BEYOND_DOUBT, WEIGHT_AGAINST_IDLE = 10.0, 3.0
 # An odd cell lies this many standard deviations out, at the weight that it earns.
 ODD_DISTANCE = 3.0
 
@@ -31,8 +33,10 @@ def weigh_columns(statistics: Statistics) -> None:
     if n.min() >= 2:
         location = _difference(columns["sums"], columns["squares"], n)
         spread = _difference(columns["sizes"], columns["squares"], n)
-        values = _added_weight(np.maximum(location, spread))
-        odd = _added_weight(_difference(columns["odd"], columns["odd"], n))
+        difference = np.maximum(location, spread)
+        values = _added_weight(difference - CHANCE)
+        values += _counterweight(difference, columns["inverse_sd"] > 0)
+        odd = _added_weight(_difference(columns["odd"], columns["odd"], n) - CHANCE)
     gain = np.exp(columns["log_gain"])
     columns["factor"] = np.sqrt(gain * (1 + values))
     columns["odd_place"] = ODD_DISTANCE * np.sqrt(gain * odd)
@@ -51,14 +55,24 @@ def _difference(sums: Array, squares: Array, n: Array) -> Array:
     return (mean_1 - mean_0) ** 2 / np.maximum(np.maximum(pooled, apart), 1e-12)
 
 
-def _added_weight(difference: Array) -> Array:
-    excess = np.maximum(difference - CHANCE, 0.0) / DOUBLING
-    return excess / (1 + excess / MOST_ADDED)
+def _added_weight(excess: Array) -> Array:
+    doublings = np.maximum(excess, 0.0) / DOUBLING
+    return doublings / (1 + doublings / MOST_ADDED)
+
+
+def _counterweight(difference: Array, varies: NDArray[np.bool_]) -> Array:
+    """More for the columns beyond doubt, so that no number of idle ones drowns them."""
+    # Chance leaves about half of the idle columns below 1, and hardly any of d columns
+    # much above 2 log d.
+    n_idle = 2 * np.count_nonzero(varies & (difference < 1))
+    threshold = 2 * math.log(max(np.count_nonzero(varies), 1)) + BEYOND_DOUBT
+    certainty = _added_weight(difference - threshold) / MOST_ADDED
+    return WEIGHT_AGAINST_IDLE * n_idle * certainty / (certainty.sum() + 1)
 
 
 def tune_gains(
     statistics: Statistics,
-    lines: Any,
+    lines: NDArray[np.intp],
     vectors: Array,
     slopes: Array,
     a: Array,
@@ -97,7 +111,7 @@ def tune_sharpness(statistics: Statistics) -> None:
     centre = curvature_m / curvature
     spread = max(curvature_mm - centre * curvature_m, 0.0)
     step = SHARPNESS_RATE * (slope_m - centre * slope) / (spread + SHARPNESS_DAMPING)
-    change = np.exp(np.clip(step, -MAX_SHARPNESS_STEP, MAX_SHARPNESS_STEP))
+    change = math.exp(np.clip(step, -MAX_SHARPNESS_STEP, MAX_SHARPNESS_STEP))
     statistics.sharpness = float(
         np.clip(statistics.sharpness * change, *SHARPNESS_RANGE)
     )
