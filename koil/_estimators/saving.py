@@ -217,7 +217,7 @@ def _rebuild(fields: dict[str, Any]) -> Any:
         model.feature_names_in_ = np.array(fields["feature_names"], dtype=object)
     model._restore(settings, fields["sparse"], fields["state"])
     model._changed, model._kernel_judged = fields["changed"], fields["kernel_judged"]
-    model.metadata_ = fields["metadata"]
+    model.metadata_ = _as_json(fields["metadata"])
     return model
 
 

@@ -87,6 +87,7 @@ STUCK = {"bit_generator": "MT19937", "state": {"key": [1] * 624, "pos": 10**9}}
         (["classes", "dtype"], "|O", "unknown element type"),
         (["classes", "dtype"], "<U2000000", "does not fit in the file"),
         (["classes", "offset"], -8, "does not fit in the file"),
+        (["metadata", "a"], {"$": "set", "items": []}, "metadata.*JSON"),
         (["metadata"], {"$": "eval"}, "'eval' is malformed or unknown"),
         ([*BUFFERS, "gram", "shape"], [2**40, 2**20], "does not fit in the file"),
         ([*BUFFERS, "gram", "shape"], [-1], "impossible shape"),
