@@ -179,6 +179,7 @@ def _count(cells: pa.Array, missing: frozenset[str]) -> Counter[str]:
 def _infer_column(
     name: str, cells: pa.Array, counts: Counter[str], role: str | None, options: Options
 ) -> Column:
+    max_categories = options.max_categories or DEFAULT_MAX_CATEGORIES
     if role != "--text":
         if pa.types.is_boolean(cells.type):
             return Column(name, "flag")
@@ -188,12 +189,13 @@ def _infer_column(
             return Column(name, "date")
         if not counts and role is None:
             return Column(name, "empty")
-        if 2 * matches(as_text(cells), _PLAIN_NUMBER).sum() > len(cells):
-            return Column(name, "number")
-        # A few words among numbers are faults, to be reported with their lines.
-        unit, n_numbers = _commonest_unit(counts)
-        if role == "--numeric" or 2 * n_numbers >= counts.total():
-            return Column(name, "number", unit=unit)
+        if role == "--numeric" or not _is_graded(counts, max_categories):
+            if 2 * matches(as_text(cells), _PLAIN_NUMBER).sum() > len(cells):
+                return Column(name, "number")
+            # A few words among numbers are faults, to be reported with their lines.
+            unit, n_numbers = _commonest_unit(counts)
+            if role == "--numeric" or 2 * n_numbers >= counts.total():
+                return Column(name, "number", unit=unit)
         dates = [text for text in counts if read_date(text)]
         if 2 * sum(counts[text] for text in dates) >= counts.total():
             timed = any(":" in text for text in dates)
@@ -205,9 +207,17 @@ def _infer_column(
             len({TRUTH[text] for text in counts}) == 2 or min(map(len, counts)) > 1
         ):
             return Column(name, "flag")
-    common = dict(counts.most_common(options.max_categories or DEFAULT_MAX_CATEGORIES))
+    common = dict(counts.most_common(max_categories))
     categories = [text for text in counts if text in common]
     return Column(name, "text", categories=categories, n_one_hot=len(categories))
+
+
+def _is_graded(counts: Counter[str], max_categories: int) -> bool:
+    """Whether a few values, like 1, 2 and "3+", have too many words to be faults."""
+    if len(counts) > max_categories:
+        return False
+    n_words = counts.total() - _commonest_unit(counts)[1]
+    return n_words >= max(10, counts.total() / 20)
 
 
 def _commonest_unit(counts: Counter[str]) -> tuple[str, int]:

@@ -279,3 +279,17 @@ def test_a_number_that_only_rises_draws_a_warning(cells):
 
 def test_a_list_of_columns_in_one_option():
     refused("a,b,c,y\n1,2,3,0\n", "Each --ignore takes one", label="y", ignore="a,b")
+
+
+def test_grades_are_text_but_a_stray_word_is_a_fault():
+    grades = column(["1", "2", "3", "4+"] * 15)
+    assert read(grades, label="y").schema.feature_names[:4] == [
+        "x=1",
+        "x=2",
+        "x=3",
+        "x=4+",
+    ]
+    refused(grades, r"line 5: '4\+' .* is not a number", label="y", numeric="x")
+    refused(column(["1", "2", "3"] * 20 + ["4+"]), "line 62: ", label="y")
+    amounts = column([*range(99, 0, -2), *["void"] * 15])
+    refused(amounts, "'void' .* is not a number", label="y")
