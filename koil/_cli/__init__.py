@@ -1,6 +1,7 @@
 """The `koil` command. Each subcommand is a module with an `add_parser`."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -35,6 +36,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = make_parser().parse_args(argv)
+    _prepare_stdout()
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
@@ -51,6 +53,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("koil: interrupted", file=sys.stderr)
         return INTERRUPTED
     return status
+
+
+def _prepare_stdout() -> None:
+    """Results hold text from users' files, which the locale may not encode."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
 
 
 def _describe(error: Exception) -> str:

@@ -135,3 +135,15 @@ def test_a_model_from_python_alerts_on_the_label_asked_for(run):
     np.testing.assert_allclose(chances, model.predict_proba(X)[:, 0])
     assert np.mean(y[outcome.table["alert"] == "1"] == "fraud") > 0.5
     assert "['fraud', 'ok']" in run("score model rows.csv --positive 1", expect=1).err
+
+
+def test_ids_are_written_in_utf_8_whatever_the_locale(run, monkeypatch):
+    run(TRAIN)
+    payments(1).assign(ref="\u0141\u00f3d\u017a").to_csv("new.csv", index=False)
+    with (
+        open("out.csv", "w", encoding="cp1252") as file,
+        monkeypatch.context() as patch,
+    ):
+        patch.setattr("sys.stdout", file)
+        run("score model new.csv --id ref")
+    assert pd.read_csv("out.csv")["ref"].tolist() == ["\u0141\u00f3d\u017a"]
