@@ -206,3 +206,11 @@ def test_the_old_model_serves_until_a_new_fit_begins_to_learn(Learner):
         warnings.showwarning = lambda *_: meanwhile.append(model.decision_function(X))
         model.fit(X, np.sort(y))
     assert_array_equal(meanwhile[0], before)
+
+
+def test_assigning_a_parameter_is_as_set_params(Learner):
+    X, y = ring(100)
+    model = Learner().fit(X, y)
+    model.budget = 7
+    with pytest.raises(ValueError, match="budget cannot change in mid-stream"):
+        model.learn_one(X[0], y[0])

@@ -56,6 +56,11 @@ class LearnerOwner(BaseEstimator, metaclass=ABCMeta):
             self._changed = True
         return self
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name in vars(self).get("_settings", ()):  # as in `model.eta /= 2`
+            self._changed = True
+
     def _fitted_learner(self) -> Any:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
