@@ -5,6 +5,7 @@ import importlib
 import os
 import pkgutil
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -75,3 +76,9 @@ def test_examples_in_docstrings_run(tmp_path, monkeypatch):
     results = [doctest.testmod(importlib.import_module(name)) for name in names]
     assert sum(result.attempted for result in results) > 0
     assert sum(result.failed for result in results) == 0
+
+
+def test_the_api_reference_is_current():
+    maker = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
+    current = maker["PAGE"].read_text("utf-8") == maker["render"]()
+    assert current, "Run python docs/make_api.py"

@@ -1,0 +1,58 @@
+"""Imports point one way, and the extras stay optional."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import koil
+
+# From the bottom up, as in CONTRIBUTING.md.
+LAYERS = [
+    ["_extras", "_labels", "_markdown", "_parameters"],
+    ["_core"],
+    ["_plugins", "_conformance"],
+    ["policies", "kernels"],
+    ["_persistence"],
+    ["_estimators"],
+    ["io", "evaluation", "alerts", "tuning", "datasets"],
+    ["plot", "dask", "river", "_reproduce"],
+    ["_cli", "__main__"],
+]
+HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
+IMPORT = re.compile(r"^\s*(?:from|c?import) koil(?:\.| import )(\w+)", re.MULTILINE)
+PACKAGE = Path(koil.__file__).parent
+
+
+@pytest.mark.parametrize("name", HEIGHT)
+def test_no_import_points_upwards(name):
+    paths = [*PACKAGE.glob(f"{name}.py"), *PACKAGE.glob(f"{name}/**/*.p[yx]*")]
+    sources = [path for path in paths if path.suffix in (".py", ".pyx", ".pxd")]
+    assert sources
+    for path in sources:
+        for imported in IMPORT.findall(path.read_text("utf-8")):
+            # Any other name is one that koil/__init__.py takes from the estimators.
+            assert HEIGHT.get(imported, HEIGHT["_estimators"]) <= HEIGHT[name], path
+
+
+def test_every_module_has_its_layer():
+    names = {path.stem for path in PACKAGE.glob("*.py")}
+    names |= {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
+    assert names - {"__init__"} == HEIGHT.keys()
+
+
+def test_the_command_starts_without_the_extras_in_a_new_process():
+    script = (
+        "import sys\n"
+        "sys.modules.update(dict.fromkeys("
+        "['dask', 'matplotlib', 'pandas', 'pyarrow', 'river']))\n"
+        "from koil._cli import main\n"
+        "sys.exit(main(['evaluate', '-', '--label', 'y']))"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", script], input="", capture_output=True, text=True
+    )
+    assert result.returncode == 1
+    assert "'files' extra" in result.stderr
