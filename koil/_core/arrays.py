@@ -19,10 +19,14 @@ def zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]
 
 
 def enlarged(array: Any, shape: tuple[int, ...]) -> NDArray[Any]:
-    """A copy of `array` padded with zeros to at least `shape`."""
+    """`array` if it has at least this shape, or else a copy padded with zeros to it."""
     old = np.asarray(array)
-    new = zeros(tuple(map(max, shape, old.shape)), old.dtype)
-    new[tuple(map(slice, old.shape))] = old
+    shape = tuple(map(max, shape, old.shape))
+    if shape == old.shape:
+        return old
+    new = zeros(shape, old.dtype)
+    if old.size:
+        new[tuple(map(slice, old.shape))] = old
     return new
 
 

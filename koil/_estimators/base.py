@@ -122,7 +122,7 @@ class StreamClassifier(SavingMixin, ClassifierMixin, LearnerOwner):
     ) -> Self:
         """Learn one row, as `partial_fit` would but with next to no overhead."""
         try:
-            plain = classes is None or self._sides.keys() == set(classes)
+            plain = classes is None or {*self._sides} == {*classes}
             side = self._sides[y] if plain and not self._changed else None
         except (AttributeError, KeyError, TypeError):
             side = None  # partial_fit starts the model, or says what is wrong

@@ -9,20 +9,26 @@ from koil._core.simd cimport simd
 
 # Below this size a whole call takes too little time to keep Ctrl-C waiting.
 cdef Py_ssize_t LARGE = 512
+# This many rows stay in the nearest cache while they are added to all the others.
+cdef enum:
+    PANEL = 12
 
 
 def product(left, right):
     """Return `left @ right`, for matrices."""
     cdef const double[:, ::1] A = np.ascontiguousarray(left)
     cdef const double[:, ::1] B = np.ascontiguousarray(right)
-    cdef Py_ssize_t i, n = A.shape[0], inner = B.shape[0], width = B.shape[1]
+    cdef Py_ssize_t i, k, panel
+    cdef Py_ssize_t n = A.shape[0], inner = B.shape[0], width = B.shape[1]
     cdef double[:, ::1] out = np.zeros((n, width))
     if A.shape[1] != inner:
         raise ValueError(f"Cannot multiply shapes {left.shape} and {right.shape}.")
     with nogil:
-        for i in range(n if inner and width else 0):
-            simd.add_rows(&out[i, 0], width, &B[0, 0], width, &A[i, 0], inner)
-            answer_signals(i, n)
+        for panel in range(count_panels(inner) if width else 0):
+            k = PANEL * panel
+            for i in range(n):
+                add_panel(&out[i, 0], &A[i, 0], B, k, min(k + PANEL, inner))
+            answer_signals(k, n)
     return np.asarray(out)
 
 
@@ -30,24 +36,43 @@ def solve(matrix, right):
     """Return `inverse(matrix) @ right`, by elimination with partial pivoting."""
     cdef double[:, ::1] A = np.array(matrix, order="C")
     cdef Py_ssize_t[::1] order = np.arange(A.shape[0])
-    cdef Py_ssize_t i, n = A.shape[0], width = right.shape[1]
+    cdef Py_ssize_t i, k, end, panel, n = A.shape[0], n_panels = count_panels(n)
     if matrix.shape != (len(right), n):
         raise ValueError(f"Cannot solve shapes {matrix.shape} and {right.shape}.")
     with nogil:
         eliminate(A, order)
     cdef double[:, ::1] X = np.ascontiguousarray(right[np.asarray(order)])
     with nogil:
-        for i in range(1, n):
-            simd.add_rows(&X[i, 0], width, &X[0, 0], width, &A[i, 0], i)
-            answer_signals(i, n)
-        for i in reversed(range(n)):
-            if i + 1 < n:
-                simd.add_rows(
-                    &X[i, 0], width, &X[i + 1, 0], width, &A[i, i + 1], n - 1 - i
-                )
-            multiply(&X[i, 0], width, 1.0 / A[i, i])
-            answer_signals(i, n)
+        for panel in range(n_panels):
+            k = PANEL * panel
+            for i in range(k + 1, n):
+                add_panel(&X[i, 0], &A[i, 0], X, k, min(k + PANEL, i))
+            answer_signals(k, n)
+        for panel in reversed(range(n_panels)):
+            k, end = PANEL * panel, min(PANEL * (panel + 1), n)
+            for i in reversed(range(end)):
+                add_panel(&X[i, 0], &A[i, 0], X, max(k, i + 1), end)
+                if i >= k:
+                    multiply(&X[i, 0], X.shape[1], 1.0 / A[i, i])
+            answer_signals(k, n)
     return np.asarray(X)
+
+
+cdef inline Py_ssize_t count_panels(Py_ssize_t n_rows) noexcept nogil:
+    return (n_rows + PANEL - 1) // PANEL
+
+
+cdef inline void add_panel(
+    double* target,
+    const double* factors,
+    const double[:, ::1] rows,
+    Py_ssize_t start,
+    Py_ssize_t stop,
+) noexcept nogil:
+    """Add factors[k] times row k, for k in range(start, stop)."""
+    cdef Py_ssize_t n = rows.shape[1]
+    if start < stop:
+        simd.add_rows(target, n, &rows[start, 0], n, factors + start, stop - start)
 
 
 cdef int eliminate(double[:, ::1] A, Py_ssize_t[::1] order) except -1 nogil:
@@ -119,7 +144,7 @@ cdef inline void multiply(double* values, Py_ssize_t n, double factor) noexcept 
 
 
 cdef inline int answer_signals(Py_ssize_t row, Py_ssize_t n_rows) except -1 nogil:
-    if n_rows > LARGE and row % 32 == 0:
+    if n_rows > LARGE and row % (2 * PANEL) == 0:
         with gil:
             PyErr_CheckSignals()
     return 0

@@ -35,9 +35,10 @@ def review_moments(statistics: Statistics, stored: Matrix) -> None:
     mean, sd = columns["mean"][lines], np.sqrt(columns["variance"][lines])
     spoilt = np.abs(mean - middle) + sd > (high - low)[lines]
     spoilt = (spoilt | (statistics.n_sampled <= SAMPLE_SIZE)) & ~np.isnan(reach)
-    lines, values = lines[spoilt], values[:, spoilt]
-    values[(values < low[lines]) | (values > high[lines])] = np.nan
-    _restart(statistics, lines, values)
+    if spoilt.any():
+        lines, values = lines[spoilt], values[:, spoilt]
+        values[(values < low[lines]) | (values > high[lines])] = np.nan
+        _restart(statistics, lines, values)
 
     # Where too few values are known, one new value may at most triple the variance.
     mean, sd = columns["mean"], np.sqrt(columns["variance"])
@@ -62,12 +63,12 @@ def _middle_and_reach(values: Array) -> tuple[Array, Array]:
 
 def _lower_median(values: Array) -> tuple[Array, Array]:
     """Of each column's values other than NaN, and how many those are."""
-    n = np.count_nonzero(~np.isnan(values), axis=0)
+    n = (~np.isnan(values)).sum(axis=0)
     return np.sort(values.T)[np.arange(len(n)), (n - 1) // 2], n
 
 
 def _restart(statistics: Statistics, lines: NDArray[np.intp], values: Array) -> None:
-    columns, n = statistics.columns, np.count_nonzero(~np.isnan(values), axis=0)
-    columns["mean"][lines] = np.nanmean(values, axis=0)
-    columns["variance"][lines] = np.nanvar(values, axis=0)
+    columns, n = statistics.columns, (~np.isnan(values)).sum(axis=0)
+    columns["mean"][lines] = mean = np.nansum(values, axis=0) / n
+    columns["variance"][lines] = np.nansum((values - mean) ** 2, axis=0) / n
     columns["n_ignored"][lines] = np.maximum(statistics.n_settled.sum() - n, 0.0)

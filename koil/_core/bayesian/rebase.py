@@ -98,10 +98,7 @@ def rebased(
 
     In the statistics, the rows so far will count for `retention` of what they did.
     """
-    if old.statistics and len(old.a):
-        _rescale(old.statistics, old.raw)
-        old.statistics.forget(retention)
-    scaler = _scaler(old.statistics, old.raw)
+    scaler = _new_scaler(old.statistics, old.raw, retention)
     vectors, slots = scaler.scaled(old.raw), np.arange(len(old.a))
     counts = np.bincount(old.positive, minlength=2).tolist()
     pairs = list(zip(budgets, counts, strict=True))
@@ -125,22 +122,21 @@ def rebased(
     return Model(scaler, buffers, old.raw[slots], a, S, Q)
 
 
-def _rescale(statistics: Statistics, raw: Matrix) -> None:
+def _new_scaler(statistics: Statistics | None, raw: Matrix, retention: float) -> Scaler:
+    n_rows, n_features = raw.shape
+    if not statistics or not n_rows:
+        return Scaler(statistics, n_features=n_features, sparse=issparse(raw))
     statistics.prune()
     review_moments(statistics, raw)
     relevance.weigh_columns(statistics)
-    vectors = _scaler(statistics, raw).scaled(raw)
-    n_rows, n_features = raw.shape
+    statistics.forget(retention)
+    scaler = Scaler(statistics, n_features=n_features, sparse=issparse(raw))
+    vectors = scaler.scaled(raw)
     variance = (vectors**2).sum() / n_rows - (vectors.mean(axis=0) ** 2).sum()
     # Kernels set their default width for columns of unit variance.
     wanted = statistics.sharpness * n_features
-    stretch = np.sqrt(wanted / (variance if variance > 1e-9 else 1.0))
-    statistics.columns["factor"] *= stretch
-    statistics.columns["odd_place"] *= stretch
-
-
-def _scaler(statistics: Statistics | None, raw: Matrix) -> Scaler:
-    return Scaler(statistics, n_features=raw.shape[1], sparse=issparse(raw))
+    scaler.stretch(np.sqrt(wanted / (variance if variance > 1e-9 else 1.0)))
+    return scaler
 
 
 def _fill_buffers(

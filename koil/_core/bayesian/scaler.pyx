@@ -33,7 +33,6 @@ cdef class Scaler:
     """Scales as `statistics` says; None switches it off."""
 
     def __init__(self, statistics, *, Py_ssize_t n_features, bint sparse):
-        cdef Py_ssize_t line
         self.n_features, self.sparse = n_features, sparse
         self.scratch = np.empty(1)
         self.enabled = statistics is not None
@@ -48,16 +47,23 @@ cdef class Scaler:
         self.columns.base[1:].view(float)[:] = statistics.columns.view(float)
         self.line_of = np.zeros(n_features, np.int32)
         np.asarray(self.line_of)[statistics.features] = np.arange(1, self.n_lines)
-        for line in range(self.n_lines):
-            self.at_zero[line] = place(
-                &self.columns[line], standardise(&self.columns[line], 0.0)
-            )
+        self.stretch(1.0)
         self.sample = (SparseVectors if sparse else DenseVectors)(n_features)
         self.sample.grow(N_SAMPLES)
         self.sample.fill(statistics.sample)
         self.n_sampled = statistics.n_sampled
         self.n_fresh, self.misfit = statistics.n_fresh, statistics.misfit
         self.n_settled, self.sharpness = statistics.n_settled, statistics.sharpness
+
+    def stretch(self, double factor):
+        """Multiply every scaled value by `factor`."""
+        cdef Column* column
+        cdef Py_ssize_t line
+        for line in range(self.n_lines):
+            column = &self.columns[line]
+            column.factor *= factor
+            column.odd_place *= factor
+            self.at_zero[line] = place(column, standardise(column, 0.0))
 
     cdef Row transform(self, const Row* x, double* scratch) noexcept nogil:
         cdef Py_ssize_t j

@@ -77,7 +77,7 @@ class Statistics:
             features, counts = np.unique(rows.indices, return_counts=True)
             features = features[counts >= 3]
         else:
-            features = np.flatnonzero(np.count_nonzero(rows, axis=0) >= 3)
+            features = np.flatnonzero((rows != 0).sum(axis=0) >= 3)
         lines = np.searchsorted(self.features, features)
         recorded = np.append(self.features, -1)[lines] == features
         return features[recorded], lines[recorded]
