@@ -4,21 +4,14 @@ import numpy as np
 
 from koil._core.arrays import enlarged, zeros
 
-cimport cython
-
 from koil._core.row cimport Row
 from koil._core.simd cimport TILE, simd
-from koil._core.vectors cimport Vectors
 
 cdef enum:
     VALUES_IN_CACHE = 3200  # most of a first-level cache of 32 KiB
 
 
-@cython.final
 cdef class DenseVectors(Vectors):
-    cdef double[:, ::1] rows
-    cdef double[:, :, ::1] tiles  # [slot // TILE, feature, slot % TILE]
-
     def __init__(self, Py_ssize_t n_features):
         self.n_features = n_features
         self.rows = zeros((0, n_features))
@@ -45,7 +38,7 @@ cdef class DenseVectors(Vectors):
     cdef Py_ssize_t span(self) noexcept nogil:
         return TILE * max(VALUES_IN_CACHE // (TILE * self.n_features), 1)
 
-    cdef inline const double* tile(self, Py_ssize_t slot) noexcept nogil:
+    cdef const double* tile(self, Py_ssize_t slot) noexcept nogil:
         return &self.tiles[slot // TILE, 0, 0]
 
     cdef void squared_distances(

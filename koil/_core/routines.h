@@ -32,6 +32,10 @@ typedef struct {
     void (*add_cross)(double *matrix, ptrdiff_t n, const double *a, const double *b);
     void (*add_rows)(double *target, ptrdiff_t n, const double *rows, ptrdiff_t stride,
                      const double *factors, ptrdiff_t n_rows);
+    void (*amend_distances)(const double *tiles, ptrdiff_t n, ptrdiff_t n_features,
+                            const double *distances, double offset,
+                            const ptrdiff_t *features, const double *factors,
+                            ptrdiff_t count, double *out);
     void (*mix_powers)(double *values, ptrdiff_t n);
 } koil_routines;
 

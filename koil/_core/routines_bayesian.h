@@ -95,6 +95,30 @@ TARGET static void ROUTINE(add_rows)(double *restrict target, ptrdiff_t n,
         ROUTINE(add_multiple)(target, rows, n, factors[k]);
 }
 
+/* out = |distances + offset + the sum of factors[k] times feature features[k]|, for the
+ * first n vectors of the tiles. `distances` is padded to whole tiles. */
+TARGET static void ROUTINE(amend_distances)(const double *restrict tiles, ptrdiff_t n,
+                                            ptrdiff_t n_features, const double *distances,
+                                            double offset, const ptrdiff_t *features,
+                                            const double *factors, ptrdiff_t count,
+                                            double *restrict out)
+{
+    for (ptrdiff_t first = 0; first < n; first += KOIL_TILE) {
+        const double *tile = tiles + first * n_features;
+        VECTOR sums[VECTORS_PER_TILE], last[VECTORS_PER_TILE];
+        VECTOR *result = n - first >= KOIL_TILE ? (VECTOR *)(out + first) : last;
+
+        EACH_VECTOR sums[v] = ((const VECTOR *)(distances + first))[v] + offset;
+        for (ptrdiff_t k = 0; k < count; k++) {
+            const VECTOR *line = (const VECTOR *)(tile + features[k] * KOIL_TILE);
+            EACH_VECTOR sums[v] = VECTOR_MULADD(BROADCAST(factors[k]), line[v], sums[v]);
+        }
+        EACH_VECTOR result[v] = VECTOR_ABS(sums[v]);
+        if (result == last)
+            memcpy(out + first, last, (size_t)(n - first) * sizeof(double));
+    }
+}
+
 /* values = (values + values^4 + values^16) / 3, for values from 0 to 1. */
 TARGET static void ROUTINE(mix_powers)(double *values, ptrdiff_t n)
 {

@@ -107,6 +107,7 @@ static const koil_routines ROUTINE(table) = {
     .add_square = ROUTINE(add_square),
     .add_cross = ROUTINE(add_cross),
     .add_rows = ROUTINE(add_rows),
+    .amend_distances = ROUTINE(amend_distances),
     .mix_powers = ROUTINE(mix_powers),
 };
 

@@ -44,6 +44,17 @@ cdef extern from "routines.h" nogil:
             const double* factors,
             Py_ssize_t n_rows,
         ) noexcept nogil
+        void amend_distances(
+            const double* tiles,
+            Py_ssize_t n,
+            Py_ssize_t n_features,
+            const double* distances,
+            double offset,
+            const ptrdiff_t* features,
+            const double* factors,
+            Py_ssize_t count,
+            double* out,
+        ) noexcept nogil
         void mix_powers(double* values, Py_ssize_t n) noexcept nogil
 
 # The routines of the path in use.

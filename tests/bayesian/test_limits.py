@@ -12,7 +12,7 @@ from koil import BayesianKOILClassifier
 from koil._core.bayesian import linalg, scaler, state, statistics
 from koil.policies import Policy
 from tests.reference.kernels import gaussian
-from tests.samples import ring
+from tests.samples import ring, wide
 
 X, y = ring(300)
 
@@ -130,6 +130,14 @@ def test_ever_new_sparse_features_neither_grow_the_model_nor_hide_the_common(
     assert_array_equal(
         pickle.loads(early).test_then_train(rows[1000:], y[1000:]), scores
     )
+
+
+@pytest.mark.parametrize("half_life", [None, 500])
+def test_dense_rows_of_mostly_zeros_resume_to_the_same_bits(half_life):
+    X, y = wide(n_features=30)
+    model = BayesianKOILClassifier(budget=25, half_life=half_life, random_state=0)
+    resumed = pickle.loads(pickle.dumps(model.fit(X[:137], y[:137])))
+    assert_array_equal(resumed.test_then_train(X, y), model.test_then_train(X, y))
 
 
 def test_a_default_model_of_fifty_features_is_small():

@@ -84,6 +84,18 @@ def test_sparse_rows(kernel):
     assert_agree(*both(X, y, convert=csr_array, kernel=kernel), X[:99])
 
 
+def test_dense_rows_of_mostly_zeros():
+    X, y = wide(150, n_features=20)
+    X[::9, 5] = np.nan
+    assert_agree(*both(X, y, budget=25), X[:99])
+
+
+def test_a_full_row_among_wide_ones_of_mostly_zeros():
+    X, y = wide(20, n_features=600)
+    X[17] = 1.0
+    assert_agree(*both(X, y), X)
+
+
 def test_weights_and_easy_rows():
     X, y = ring(900, rate=0.05)
     X[y == 1] += 2

@@ -45,6 +45,7 @@ static void digest_output(void)
 int main(void)
 {
     const koil_routines *path = koil_supported_routines(0);
+    const ptrdiff_t features[] = {0, 2, 3};
 
     for (int i = 1; koil_supported_routines(i); i++)
         path = koil_supported_routines(i);
@@ -62,6 +63,7 @@ int main(void)
     REPORT(1, out[0] = (double)path->net_rank(a, n, a[n / 2]));
     REPORT(1, path->add_multiple(out, a, n, b[0]));
     REPORT(1, path->add_rows(out, n, a, MAX_N, b, n % 11));
+    REPORT(1, path->amend_distances(a, n, 5, b, -0.5, features, b, n % 4, out));
     REPORT(1, path->mix_powers(out, n));
     REPORT(KOIL_BLOCK, path->symmetric_product(a, n, b, out));
     REPORT(KOIL_BLOCK, path->add_square(out, n, a, -1.0));

@@ -4,6 +4,7 @@ from functools import reduce
 
 import numpy as np
 
+from koil._core.bayesian.anchored_vectors import AnchoredVectors
 from koil._core.bayesian.prior import indefinite_error, overflow_error
 from koil._core.bayesian.rebase import Snapshot, rebased, take_snapshot
 from koil._core.bayesian.state import check_growth, new_model, read_model
@@ -199,8 +200,11 @@ cdef class BayesianLearner(Learner):
         cdef Vectors raw = (SparseVectors if self.sparse else DenseVectors)(
             self.n_features
         )
-        raw.grow(buffers.capacity)
-        raw.fill(model.raw)
+        anchor = model.scaler.anchor()
+        fill(raw, model.raw, buffers.capacity)
+        if anchor is not None:
+            scaled = buffers.vectors.to_matrix(buffers.size)
+            buffers.vectors = fill(AnchoredVectors(anchor), scaled, buffers.capacity)
         np.asarray(buffers.weights)[:buffers.size] = model.a
         posterior = Posterior(buffers.weights, model.S, model.Q)
         return self.install((model.scaler, buffers, raw, posterior, schedule))
@@ -267,6 +271,12 @@ cdef class BayesianLearner(Learner):
             raise ValueError(f"The saved 'lot' is {self.lot}, outside [0, 1).")
         schedule = self.plan(self.schedule.half_life, marks[0], marks[1])
         self.adopt(read_model(state, self.scaler, self.buffers), schedule)
+
+
+cdef Vectors fill(Vectors vectors, rows, Py_ssize_t capacity):
+    vectors.grow(capacity)
+    vectors.fill(rows)
+    return vectors
 
 
 @cython.final
