@@ -1,4 +1,6 @@
-"""Dense vectors for rows that are mostly zeros, as one-hot columns make them."""
+"""Dense vectors for columns that mostly hold one value, as one-hot columns do."""
+
+import numpy as np
 
 from koil._core.arrays import enlarged, zeros
 
@@ -12,20 +14,29 @@ cdef enum:
     MAX_DIFFERENCES = 512
 
 
+def find_anchor(rows):
+    """Each column's median, if enough cells of these rows equal it; else None."""
+    medians = np.sort(rows.T)[:, len(rows) // 2].copy()
+    return medians if np.mean(rows == medians) > 0.4 else None
+
+
 @cython.final
 cdef class AnchoredVectors(DenseVectors):
     """A squared distance costs only the features where a row differs from `anchor`.
 
-    That is the scaled row of zeros. The sum cancels, which is safe only because scaled
-    values are bounded.
+    The sum cancels, which is safe only because scaled values are bounded.
     """
 
-    cdef const double[::1] anchor
+    cdef const double[::1] usual
     cdef double[::1] to_anchor  # by slot: the squared distance
 
     def __init__(self, const double[::1] anchor):
         super().__init__(anchor.shape[0])
-        self.anchor, self.to_anchor = anchor, zeros((TILE,))
+        self.usual, self.to_anchor = anchor, zeros((TILE,))
+
+    @property
+    def anchor(self):
+        return np.array(self.usual)
 
     cdef int grow(self, Py_ssize_t capacity) except -1:
         DenseVectors.grow(self, capacity)
@@ -37,7 +48,7 @@ cdef class AnchoredVectors(DenseVectors):
         cdef Py_ssize_t j
         DenseVectors.put(self, slot, x)
         for j in range(x.size):
-            gap = x.values[j] - self.anchor[j]
+            gap = x.values[j] - self.usual[j]
             total += gap * gap
         self.to_anchor[slot] = total
 
@@ -48,7 +59,7 @@ cdef class AnchoredVectors(DenseVectors):
         self, Py_ssize_t first, Py_ssize_t n, const Row* x, double* out
     ) noexcept nogil:
         # |x - v|² = |r - v|² + |x|² - |r|² - 2 (x - r) . v, for the anchor r.
-        cdef const double* r = &self.anchor[0]
+        cdef const double* r = &self.usual[0]
         cdef ptrdiff_t features[MAX_DIFFERENCES]
         cdef double factors[MAX_DIFFERENCES]
         cdef double offset = 0.0, difference

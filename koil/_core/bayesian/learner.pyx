@@ -200,11 +200,11 @@ cdef class BayesianLearner(Learner):
         cdef Vectors raw = (SparseVectors if self.sparse else DenseVectors)(
             self.n_features
         )
-        anchor = model.scaler.anchor()
         fill(raw, model.raw, buffers.capacity)
-        if anchor is not None:
+        if model.anchor is not None:
             scaled = buffers.vectors.to_matrix(buffers.size)
-            buffers.vectors = fill(AnchoredVectors(anchor), scaled, buffers.capacity)
+            anchored = AnchoredVectors(model.anchor)
+            buffers.vectors = fill(anchored, scaled, buffers.capacity)
         np.asarray(buffers.weights)[:buffers.size] = model.a
         posterior = Posterior(buffers.weights, model.S, model.Q)
         return self.install((model.scaler, buffers, raw, posterior, schedule))
@@ -254,6 +254,7 @@ cdef class BayesianLearner(Learner):
             "S": self.posterior.matrix_S()[lower],
             "Q": self.posterior.matrix_Q()[lower],
             "statistics": statistics and statistics.to_state(),
+            "anchor": getattr(self.buffers.vectors, "anchor", None),
             "last_rebase": self.schedule.last_rebase,
             "rare_at_rebase": self.schedule.rare_at_rebase,
             "lot": self.lot,

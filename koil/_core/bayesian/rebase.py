@@ -13,6 +13,7 @@ from scipy.linalg import block_diag
 from scipy.sparse import issparse
 
 from koil._core.bayesian import prior, relevance
+from koil._core.bayesian.anchored_vectors import find_anchor
 from koil._core.bayesian.linalg import invert, product, solve
 from koil._core.bayesian.moments import review_moments
 from koil._core.bayesian.posterior import Posterior
@@ -65,6 +66,7 @@ class Model:
     a: Array
     S: Array
     Q: Array
+    anchor: Array | None = None  # see AnchoredVectors
 
 
 def take_snapshot(scaler: Scaler, buffers: Any, raw: Matrix, S: Array) -> Snapshot:
@@ -119,7 +121,9 @@ def rebased(
         slots = _trim(posterior, old.positive, excess)
         a, S, Q = a[: len(slots)], posterior.matrix_S(), posterior.matrix_Q()
         buffers = _fill_buffers(old, vectors, slots, kernel, budgets)
-    return Model(scaler, buffers, old.raw[slots], a, S, Q)
+    may_anchor = scaler.enabled and not scaler.sparse and len(slots) > 0
+    anchor = find_anchor(vectors) if may_anchor else None
+    return Model(scaler, buffers, old.raw[slots], a, S, Q, anchor)
 
 
 def _new_scaler(statistics: Statistics | None, raw: Matrix, retention: float) -> Scaler:

@@ -143,16 +143,6 @@ cdef class Scaler:
             sharpness=self.sharpness,
         )
 
-    def anchor(self):
-        """The scaled row of zeros, if dense rows have been mostly zeros; else None."""
-        if self.sparse or not self.enabled:
-            return None
-        # In the order of the features, which unlike that of the lines survives saving.
-        n_nonzero = self.columns.base["n_nonzero"][self.line_of].sum()
-        if n_nonzero >= 0.5 * self.n_features * self.n_settled.sum():
-            return None
-        return np.asarray(self.at_zero)[self.line_of]
-
     def feature_weights(self):
         """Each feature's share in squared distances, were all of one shape."""
         if not self.enabled:

@@ -60,6 +60,7 @@ def read_model(state: Mapping[str, Any], blank: Scaler, buffers: Any) -> Model:
     statistics = None
     if blank.enabled:
         statistics = Statistics.from_state(state["statistics"], n_features)
+    anchored = state.get("anchor") is not None and not blank.sparse
     Q = _read_symmetric(state, "Q", n)
     if (Q.diagonal() <= 0).any():
         raise ValueError("The saved 'Q' is not the inverse of a covariance.")
@@ -70,6 +71,7 @@ def read_model(state: Mapping[str, Any], blank: Scaler, buffers: Any) -> Model:
         a=read_array(state["buffers"], "weights", (n,)),
         S=_read_symmetric(state, "S", n),
         Q=Q,
+        anchor=read_array(state, "anchor", (n_features,)) if anchored else None,
     )
 
 
