@@ -5,7 +5,7 @@ import numpy as np
 from koil._core.arrays import zeros
 from koil._core.state import read_count
 
-from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, isinf, isnan
 from libc.stdint cimport uint8_t
@@ -16,7 +16,7 @@ from koil._core.rows cimport Rows
 # Some tens of milliseconds: taking the GIL more often would slow other threads.
 cdef double WORK_BETWEEN_SIGNALS = 2e8
 
-cdef object ndarray = np.ndarray, ascontiguousarray = np.ascontiguousarray
+cdef object ndarray = np.ndarray
 cdef object FLOAT = np.dtype(np.float64)
 
 
@@ -147,11 +147,20 @@ cdef class Learner:
         cdef Py_ssize_t j
         if type(x) is list or type(x) is tuple:
             x = np.asarray(x)
-        if self.sparse or type(x) is not ndarray or x.shape != (self.n_features,):
+        if self.sparse or type(x) is not ndarray:
             return False
-        if x.dtype is not FLOAT and x.dtype.kind not in "fiub":
+        if x.dtype is not FLOAT:
+            if x.dtype.kind not in "fiub":
+                return False
+            x = x.astype(FLOAT)
+        # The buffer tells the shape and the layout sooner than the array would.
+        PyObject_GetBuffer(x, buffer, PyBUF_STRIDES)
+        if buffer.ndim != 1 or buffer.shape[0] != self.n_features:
+            PyBuffer_Release(buffer)
             return False
-        PyObject_GetBuffer(ascontiguousarray(x, FLOAT), buffer, PyBUF_C_CONTIGUOUS)
+        if buffer.strides[0] != sizeof(double):
+            PyBuffer_Release(buffer)
+            PyObject_GetBuffer(x.copy(), buffer, PyBUF_STRIDES)
         row.size, row.values, row.indices = self.n_features, <double*> buffer.buf, NULL
         for j in range(row.size):
             if isinf(row.values[j]) or (isnan(row.values[j]) and not self.accepts_nan):

@@ -175,11 +175,11 @@ def _change_prior(old: Snapshot, covariance: Array) -> tuple[Array, Array]:
     # In units of each vector's own deviation, as a kernel's values may be far apart.
     sd = np.sqrt(covariance.diagonal())
     units = np.outer(sd, sd)
-    S, change = old.S * units, (covariance - old.covariance) / units
-    system = np.eye(len(sd)) - product(S, change)
+    S = old.S * units
+    system = product(S, (old.covariance - covariance) / units)
+    system[np.diag_indices(len(sd))] += 1
     solution = solve(system, np.column_stack([S, old.a * sd]))
-    a, S = solution[:, -1], solution[:, :-1]
-    return a / sd, (S + S.T) / (2 * units)
+    return solution[:, -1] / sd, (solution[:, :-1] + solution[:, :-1].T) / units / 2
 
 
 def _trim(
