@@ -65,7 +65,7 @@ def _counterweight(difference: Array, varies: NDArray[np.bool_]) -> Array:
     # Chance leaves about half of the idle columns below 1, and hardly any of d columns
     # much above 2 log d.
     n_idle = 2 * np.count_nonzero(varies & (difference < 1))
-    threshold = 2 * math.log(max(np.count_nonzero(varies), 1)) + BEYOND_DOUBT
+    threshold = 2 * math.log(varies.sum() or 1) + BEYOND_DOUBT
     certainty = _added_weight(difference - threshold) / MOST_ADDED
     return WEIGHT_AGAINST_IDLE * n_idle * certainty / (certainty.sum() + 1)
 
