@@ -72,6 +72,8 @@ def _curves(sets: Sequence[DataSet], results: Results, name: str) -> Any:
                 ax=ax,
                 **_STYLES[policy],
             )
+        if name == "stream":
+            ax.locator_params(axis="x", nbins=4)
         if name == "budget":
             auc = np.mean(results[data.name, "stream"]["auc"][UNLIMITED][-1])
             ax.axhline(auc, label=policy_title(UNLIMITED), **_STYLES[UNLIMITED])
