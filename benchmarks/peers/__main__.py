@@ -12,7 +12,7 @@ from benchmarks.peers import measure, present
 from benchmarks.peers.contestants import CONTESTANTS
 
 STORE = report.DOCS / "peers.csv"
-PLOT = report.DOCS / "figures" / "auc_against_speed.png"
+PLOT = report.DOCS / "images" / "auc_against_speed.png"
 
 
 def complete_results(redo: list[str]) -> measure.Results:
