@@ -1,0 +1,3 @@
+from typing import Any
+
+def for_python(matrix: Any) -> Any: ...
