@@ -1,4 +1,4 @@
-"""Checks on the labels and scores that metrics and alerts are given."""
+"""Checks on labels and scores, for metrics, alerts and the estimators."""
 
 from typing import Any
 
@@ -18,6 +18,19 @@ def check_scores(scores: ArrayLike) -> NDArray[np.float64]:
     return values
 
 
+def find_missing(labels: NDArray[Any]) -> NDArray[np.bool_]:
+    if labels.dtype == object:
+        return np.array([_is_missing(label) for label in labels], dtype=bool)
+    return labels != labels
+
+
+def _is_missing(label: Any) -> bool:
+    try:
+        return label is None or bool(label != label)
+    except TypeError:  # pandas.NA has no truth value
+        return True
+
+
 def find_positives(
     y: ArrayLike, positive: Any, n_rows: int | None = None
 ) -> NDArray[np.bool_]:
@@ -30,9 +43,7 @@ def find_positives(
     if labels.dtype == bool and positive is None:
         return labels
 
-    missing = labels != labels
-    if labels.dtype == object:
-        missing |= np.array([label is None for label in labels], dtype=bool)
+    missing = find_missing(labels)
     if missing.any():
         raise ValueError(f"The label of row {missing.argmax()} is missing.")
 

@@ -7,6 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from koil._labels import find_missing
+
 
 def check_labels(y: ArrayLike | None, n_rows: int) -> NDArray[Any]:
     if y is None:
@@ -48,7 +50,7 @@ def check_present(labels: NDArray[Any], name: str) -> None:
     if labels.dtype.kind == "f":
         missing = ~np.isfinite(labels)
     elif labels.dtype.kind == "O":
-        missing = np.array([_is_missing(label) for label in labels], dtype=bool)
+        missing = find_missing(labels)
     else:
         return
     if missing.any():
@@ -57,13 +59,6 @@ def check_present(labels: NDArray[Any], name: str) -> None:
             f"{name} contains NaN, infinity or a missing label in row {row}: "
             f"{labels[row]}."
         )
-
-
-def _is_missing(label: Any) -> bool:
-    try:
-        return label is None or bool(label != label)
-    except TypeError:  # pandas.NA has no truth value
-        return True
 
 
 def to_sides(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.uint8]:

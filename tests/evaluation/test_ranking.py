@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -92,3 +93,9 @@ def test_a_percentage_is_not_taken_for_a_rate():
 
 def test_label_average_sees_only_earlier_labels():
     assert label_average([1, 0, 1, 1], rate=0.5).tolist() == [0, 0.5, 0.25, 0.625]
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
+def test_every_kind_of_missing_label_is_named(gap):
+    with pytest.raises(ValueError, match="label of row 1 is missing"):
+        rank(np.array([1, gap, 0], dtype=object), [0.3, 0.2, 0.1])
