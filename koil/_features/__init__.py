@@ -1,0 +1,1 @@
+"""From the cells of files, frames and dicts to one matrix of numbers."""

@@ -1,0 +1,101 @@
+"""What a `Detector` asks of the model behind it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from koil._estimators.base import StreamClassifier
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Rows = Any  # a C-ordered float64 matrix, or for a `ScaledRanker` also CSR
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """Labels to learn during a `Ranker.run`, in the order of their learning.
+
+    Attributes
+    ----------
+    earlier : matrix
+        The traces of rows that were observed before this run; there may be none.
+    rows : ndarray
+        The row of each lesson, counted through `earlier` and then the run's own rows.
+    n_scored : ndarray
+        How many of the run's rows are scored before each lesson. It never falls.
+    y : ndarray
+        1 for a positive, and otherwise 0.
+    weights : ndarray
+    """
+
+    earlier: Rows
+    rows: Integers
+    n_scored: Integers
+    y: NDArray[np.uint8]
+    weights: Floats
+
+
+class Ranker(ABC):
+    """Scores encoded rows, and learns their labels at once or later.
+
+    Scores rise towards the positive label. A row's *trace* is a row of numbers with
+    all that is needed to learn its label later, as things stood when it was scored.
+    The same observations and lessons in the same order give the same bits, through
+    whichever of the methods they come. A ranker is not safe for threads.
+    """
+
+    learner: StreamClassifier  # with the classes 0 and 1
+
+    @abstractmethod
+    def score(self, X: Rows) -> Floats:
+        """Score rows, and change nothing."""
+
+    @abstractmethod
+    def score_one(self, x: Floats) -> float:
+        """`score` for one dense row, with little overhead."""
+
+    @abstractmethod
+    def test_then_train(
+        self, X: Rows, y: NDArray[np.uint8], weights: Floats | None
+    ) -> tuple[Floats, Rows]:
+        """Observe each row and learn it at once; return the scores and traces."""
+
+    @abstractmethod
+    def run(self, X: Rows, lessons: Lessons) -> tuple[Floats, Rows]:
+        """Observe rows, with `lessons` between them; return the scores and traces."""
+
+    @abstractmethod
+    def observe_one(self, x: Floats) -> tuple[float, Floats]:
+        """`run` for one dense row and no lesson, with little overhead."""
+
+    @abstractmethod
+    def learn_one(
+        self, trace: Floats, y: int, weight: float, noted: bool = False
+    ) -> None:
+        """`run` for one lesson and no row. `noted` says that `note` has had it."""
+
+    @abstractmethod
+    def note(self, trace: Floats, y: int) -> None:
+        """Put a label in its entities' histories, ahead of learning from it."""
+
+    @abstractmethod
+    def rescore(self, traces: Rows) -> Floats:
+        """Score traces with today's learner, free of what their own labels taught."""
+
+    @abstractmethod
+    def get_state(self) -> dict[str, Any]:
+        """All but the learner, as values that a model file can hold."""
+
+    @classmethod
+    @abstractmethod
+    def from_state(cls, state: Mapping[str, Any], learner: StreamClassifier) -> Self:
+        """Undo `get_state`. The state comes from a file, and may be damaged."""
+
+    @classmethod
+    @abstractmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        """Combine rankers that were made from one sample and taught apart."""
