@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import koil
 from koil._cli import demo, evaluate, inspect, reproduce, score, train
 from koil._cli.progress import erase_line
+from koil._cli.spelling import with_flags
 
 COMMANDS = [
     train,
@@ -65,9 +66,9 @@ def _prepare_stdout() -> None:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}."
-    return str(error)
+    return with_flags(str(error))
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     erase_line()  # of any progress
-    print(f"koil: warning: {message}", file=sys.stderr)
+    print(f"koil: warning: {with_flags(str(message))}", file=sys.stderr)
