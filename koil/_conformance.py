@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from koil._core.pairwise import PairwiseLearner
+from koil._core.pairwise.learner import PairwiseLearner
 from koil._core.policy import CompiledPolicy
 
 

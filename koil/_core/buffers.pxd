@@ -31,7 +31,7 @@ cdef class Buffers:
     cdef bint keeps_gram  # until it would be too large
     cdef double[:, ::1] gram
 
-    # The row being learned, set by `meet`, and its similarity to each slot.
+    # The row being learned, from `set_newcomer`, and its similarity to each slot.
     cdef const Row* newcomer
     cdef int newcomer_side
     cdef double[::1] newcomer_similarities
@@ -42,8 +42,7 @@ cdef class Buffers:
     cdef inline bint is_full(self, int side) noexcept nogil:
         return self.count[side] >= self.budget[side]
 
-    # Whether `grow` is due before the next row.
-    cdef inline bint is_cramped(self) noexcept nogil:
+    cdef inline bint needs_to_grow(self) noexcept nogil:
         return self.size == self.capacity < self.budget[0] + self.budget[1]
 
     cdef Py_ssize_t next_capacity(self, Py_ssize_t at_least) noexcept
@@ -64,7 +63,7 @@ cdef class Buffers:
     ) except NULL nogil
 
     # A step calls these in order. The first two may fail and change nothing that lasts.
-    cdef int meet(self, const Row* x, int side) except -1 nogil
+    cdef int set_newcomer(self, const Row* x, int side) except -1 nogil
     cdef int prepare_newcomer(self) except -1 nogil
     # Store the newcomer in place of `leaver` (or of NOBODY) and return its slot.
     cdef Py_ssize_t store_newcomer(self, Py_ssize_t leaver) noexcept nogil

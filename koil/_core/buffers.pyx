@@ -100,7 +100,7 @@ cdef class Buffers:
         self.compare(&vector, scratch)
         return scratch
 
-    cdef int meet(self, const Row* x, int side) except -1 nogil:
+    cdef int set_newcomer(self, const Row* x, int side) except -1 nogil:
         self.newcomer, self.newcomer_side = x, side
         return self.compare(x, &self.newcomer_similarities[0])
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse, vstack
 
 from koil._core.buffers import MAX_GRAM_CAPACITY
+from koil._core.pairwise.track_record import MAX_READINGS
 from koil._core.python_kernel import for_python
-from koil._core.track_record import MAX_READINGS
 from koil._estimators.features import Matrix
 
 State = dict[str, Any]

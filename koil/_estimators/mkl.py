@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from koil._core.ensemble import EnsembleLearner
+from koil._core.pairwise.ensemble import EnsembleLearner
 from koil._estimators.averaging import average_ensembles
 from koil._estimators.base import StreamClassifier
 from koil._estimators.features import Matrix

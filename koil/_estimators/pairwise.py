@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from koil._core.pairwise import PairwiseLearner
+from koil._core.pairwise.learner import PairwiseLearner
 from koil._estimators.averaging import average_pairwise
 from koil._estimators.base import StreamClassifier
 from koil._estimators.settings import Budget, Seed, pairwise_settings, resolve_budgets

@@ -53,11 +53,11 @@ cdef class BayesianLearner(Learner):
         cdef double y = 2.0 * side - 1.0, mean, chance
         cdef Row scaled
 
-        if self.buffers.is_cramped():
+        if self.buffers.needs_to_grow():
             with gil:
                 self.grow()
         self.scaler.meet(x, &scaled)
-        self.buffers.meet(&scaled, side)
+        self.buffers.set_newcomer(&scaled, side)
         self.expand(&self.buffers.newcomer_similarities[0], &mean)
         if score != NULL:
             score[0] = mean

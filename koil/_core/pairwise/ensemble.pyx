@@ -11,11 +11,16 @@ from libc.stdint cimport uint8_t, uintptr_t
 from libc.string cimport memset
 
 from koil._core.learner cimport Learner
-from koil._core.member cimport SKIPPED, Member
-from koil._core.pairwise cimport DIVERGED, KERNEL_OVERFLOWED, LEARNED, PairwiseLearner
+from koil._core.pairwise.learner cimport (
+    DIVERGED,
+    KERNEL_OVERFLOWED,
+    LEARNED,
+    PairwiseLearner,
+)
+from koil._core.pairwise.member cimport SKIPPED, Member
+from koil._core.pairwise.track_record cimport WINDOW, TrackRecord
 from koil._core.row cimport Row
 from koil._core.simd cimport simd
-from koil._core.track_record cimport WINDOW, TrackRecord
 
 # A member with less than this part of the leader's merit is left out of the score.
 cdef double NEGLIGIBLE_MERIT = 0.02

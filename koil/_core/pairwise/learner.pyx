@@ -3,7 +3,7 @@
 import numpy as np
 
 from koil._core.arrays import enlarged, zeros
-from koil._core.pairwise_costs import PairwiseCandidates
+from koil._core.pairwise.costs import PairwiseCandidates
 from koil._core.state import read_array
 
 cimport cython
@@ -61,10 +61,10 @@ cdef class PairwiseLearner(Learner):
     ) except -1 nogil:
         cdef double value, eta, scale, size, newcomer_weight
 
-        if self.buffers.is_cramped():
+        if self.buffers.needs_to_grow():
             with gil:
                 self.grow(self.buffers.next_capacity(self.buffers.size + 1))
-        self.buffers.meet(x, side)
+        self.buffers.set_newcomer(x, side)
         value = self.expand(&self.buffers.newcomer_similarities[0])
         if not isfinite(value):
             return KERNEL_OVERFLOWED

@@ -5,7 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from koil._core.learner import Learner
-from koil._core.pairwise import PairwiseLearner
+from koil._core.pairwise.learner import PairwiseLearner
 
 @final
 class EnsembleLearner(Learner):

@@ -3,7 +3,7 @@
 cimport cython
 from libc.math cimport NAN, isfinite, sqrt
 
-from koil._core.pairwise cimport DIVERGED, KERNEL_OVERFLOWED, LEARNED
+from koil._core.pairwise.learner cimport DIVERGED, KERNEL_OVERFLOWED, LEARNED
 from koil._core.simd cimport simd
 
 # Until both classes have come, each row only adds weight. With no decay to bound it, a

@@ -1,6 +1,6 @@
-from koil._core.pairwise cimport PairwiseLearner
+from koil._core.pairwise.learner cimport PairwiseLearner
+from koil._core.pairwise.track_record cimport TrackRecord
 from koil._core.row cimport Row
-from koil._core.track_record cimport TrackRecord
 
 # Beside the outcomes of PairwiseLearner.plan: the member sits this row out.
 cdef enum:
