@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from koil.io._cells import ITS_OWN_KEY, TRUTH, key
-from koil.io._report import Report, listed, shown
+from koil.io._report import Reporter, listed, shown
 from koil.io._rows import LineNumbers, distinct, first_line, matches
 
 Encoder = Callable[[pa.Array, LineNumbers, NDArray[np.float64]], None]
@@ -88,7 +88,7 @@ class TextEncoder:
     _EMPTY, _UNKNOWN = -1, -2
 
     def __init__(
-        self, column: Column, missing: frozenset[str], report: Report, *, frozen: bool
+        self, column: Column, missing: frozenset[str], report: Reporter, *, frozen: bool
     ) -> None:
         self._column = column
         self._report = report
@@ -155,7 +155,9 @@ class TextEncoder:
 class FlagEncoder:
     """Yes and no as 1 and 0."""
 
-    def __init__(self, column: Column, missing: frozenset[str], report: Report) -> None:
+    def __init__(
+        self, column: Column, missing: frozenset[str], report: Reporter
+    ) -> None:
         self._name = column.name
         self._missing = missing
         self._report = report

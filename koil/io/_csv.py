@@ -4,7 +4,7 @@ A block in which each line is one regular row goes to pyarrow as it is. In any o
 the odd lines are first mended, dropped or reported.
 """
 
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -26,8 +26,7 @@ from koil.io._records import (
     squeeze_spaces,
 )
 from koil.io._report import InputError
-from koil.io._rows import LineNumbers, Rows, matches
-from koil.io._schema import TableLayout
+from koil.io._rows import Chunk, Expected, LineNumbers, matches
 
 _PADDING = " \t\0\xa0"
 
@@ -35,11 +34,12 @@ _PADDING = " \t\0\xa0"
 class CsvTable:
     """The rows below a CSV file's header, with every cell as text."""
 
-    def __init__(
-        self, lines: Lines, options: Options, layout: TableLayout | None
-    ) -> None:
+    declared: Collection[int] = ()
+    label: str | None = None
+
+    def __init__(self, lines: Lines, options: Options, model: Expected | None) -> None:
         self._lines, self._report = lines, lines.report
-        record, names, self.has_header = find_header(lines, options, layout)
+        record, names, self.has_header = find_header(lines, options, model)
         lines.widen_blocks(len(names))
         self.header = Names(names)
         self.separator: str | None = record.separator
@@ -50,7 +50,7 @@ class CsvTable:
         # on just one row may come from a separator that shifted the others.
         self._n_cells = 0
 
-    def __iter__(self) -> Iterator[Rows]:
+    def __iter__(self) -> Iterator[Chunk]:
         unfinished = b""  # A record that is still inside quotes.
         while True:
             block, first = self._lines.take()
@@ -67,7 +67,7 @@ class CsvTable:
                 unfinished = yield from self._parse_irregular(block, numbers)
             else:
                 unfinished = b""
-                yield self._without_filler(Rows(cells, numbers))
+                yield self._without_filler(Chunk(cells, numbers))
         if unfinished:
             raise self._open_quote(first - unfinished.count(b"\n"))
 
@@ -102,7 +102,7 @@ class CsvTable:
 
     def _parse_irregular(
         self, block: bytes, numbers: LineNumbers
-    ) -> Generator[Rows, None, bytes]:
+    ) -> Generator[Chunk, None, bytes]:
         """Yield the rows before any fault, and return an unfinished last record."""
         lines = split_lines(block)
         starts = np.frombuffer(lines.buffers()[1], np.int32)
@@ -126,7 +126,7 @@ class CsvTable:
             keep[index + bool(record) : index + block.count(b"\n", start, done)] = False
         if keep.any():
             cells = self._parse(b"".join([*parts, block[done:]]))
-            yield self._without_filler(Rows(cells, numbers[keep]))
+            yield self._without_filler(Chunk(cells, numbers[keep]))
         if fault:
             raise fault
         return unfinished
@@ -191,9 +191,9 @@ class CsvTable:
         )
         return table.combine_chunks().to_batches()[0]
 
-    def _without_filler(self, rows: Rows) -> Rows:
+    def _without_filler(self, rows: Chunk) -> Chunk:
         """Drop rows of empty cells, and the header where joined files repeat it."""
-        rows = Rows(rows.cells.select(range(self._width)), rows.lines)
+        rows = Chunk(rows.cells.select(range(self._width)), rows.lines)
         keep = ~_rows_equal_to(rows.cells, [""] * self._width)
         if self.has_header:
             keep &= ~_rows_equal_to(rows.cells, self._header_cells)

@@ -11,8 +11,8 @@ from koil.io._lines import Lines
 from koil.io._names import Names, check_width, position
 from koil.io._options import Options
 from koil.io._preview import Preview, Record
-from koil.io._report import InputError, Report, listed
-from koil.io._schema import TableLayout
+from koil.io._report import InputError, Reporter, listed
+from koil.io._rows import Expected
 
 _ROWS_TO_COMPARE = 20
 
@@ -23,18 +23,19 @@ class Header(NamedTuple):
     in_file: bool
 
 
-def find_header(lines: Lines, options: Options, layout: TableLayout | None) -> Header:
+def find_header(lines: Lines, options: Options, model: Expected | None) -> Header:
     """Return the header, and leave `lines` at the first row."""
     likely = "," if isinstance(options.features, list) else None
-    if layout is not None and layout.separator != " ":
-        likely = layout.separator or ","
+    if model is not None and model.separator != " ":
+        likely = model.separator or ","
     finder = _Finder(Preview(lines, options.separator, likely), options, lines.report)
-    if layout is not None and (options.header is False or not layout.has_header):
-        unlabelled = [name for name in layout.names if name != layout.label]
-        numeric = any(column.kind == "number" for column in layout.columns)
-        header = finder.by_order([layout.names, unlabelled], numeric=numeric)
-    elif layout is not None:
-        header = finder.by_names([column.name for column in layout.columns])
+    if model is not None and (options.header is False or not model.has_header):
+        unlabelled = [name for name in model.names if name != model.label]
+        header = finder.by_order(
+            [list(model.names), unlabelled], numeric=model.has_numbers
+        )
+    elif model is not None:
+        header = finder.by_names(list(model.needed))
     elif isinstance(options.features, int):
         header = finder.by_count(options.features)
     elif options.features is not None:
@@ -52,7 +53,7 @@ def find_header(lines: Lines, options: Options, layout: TableLayout | None) -> H
 class _Finder:
     """Only `by_shape` looks past the header: the others serve live pipes."""
 
-    def __init__(self, preview: Preview, options: Options, report: Report) -> None:
+    def __init__(self, preview: Preview, options: Options, report: Reporter) -> None:
         self.preview, self._options, self._report = preview, options, report
 
     def by_names(self, wanted: list[str]) -> Header:

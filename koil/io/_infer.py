@@ -13,8 +13,8 @@ from koil.io._labels import infer_classes, label_key
 from koil.io._names import Names
 from koil.io._options import Options
 from koil.io._position import follows_the_rows, is_left_out_as_id, warn_if_rising
-from koil.io._report import Report, listed, shown
-from koil.io._rows import Rows, Table, as_text, distinct, matches
+from koil.io._report import Reporter, listed, shown
+from koil.io._rows import Chunk, Table, as_text, distinct, matches
 from koil.io._schema import Schema, TableLayout
 
 DEFAULT_MAX_CATEGORIES = 32
@@ -24,7 +24,7 @@ _PLAIN_NUMBER = r"^[-+]?\d+([.,]\d*)?([eE][-+]?\d+)?$"
 
 
 def infer_schema(
-    table: Table, sample: Rows | None, options: Options, report: Report
+    table: Table, sample: Chunk | None, options: Options, report: Reporter
 ) -> Schema:
     header = table.header
     if options.label is None and not options.frozen:
@@ -68,7 +68,10 @@ def infer_schema(
 
 
 def _fitted_columns(
-    header: Names, roles: dict[int, str], features: int | Sequence[str], report: Report
+    header: Names,
+    roles: dict[int, str],
+    features: int | Sequence[str],
+    report: Reporter,
 ) -> list[Column]:
     """Return the columns for a model that was fitted on numbers in Python."""
     free = [p for p in range(len(header.names)) if roles.get(p) not in _NOT_FEATURES]
@@ -86,11 +89,11 @@ def _fitted_columns(
 
 def _infer_columns(
     table: Table,
-    sample: Rows,
+    sample: Chunk,
     roles: dict[int, str],
     missing: frozenset[str],
     options: Options,
-    report: Report,
+    report: Reporter,
 ) -> Iterator[Column]:
     if repeated := sorted(table.header.repeated):
         report.warn(
@@ -131,7 +134,7 @@ def is_flat(kind: pa.DataType) -> bool:
     return not (pa.types.is_nested(kind) or "binary" in str(kind))
 
 
-def _roles(header: Names, options: Options, report: Report) -> dict[int, str]:
+def _roles(header: Names, options: Options, report: Reporter) -> dict[int, str]:
     """Map the columns that options name to those options."""
     roles: dict[int, str] = {}
     named = {

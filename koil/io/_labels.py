@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from koil.io._cells import MISSING, TRUTH, key, read_number
 from koil.io._options import Options
-from koil.io._report import Report, listed, shown
+from koil.io._report import Reporter, listed, shown
 from koil.io._rows import LineNumbers, distinct, first_line
 
 UNLABELLED = -1
@@ -49,14 +49,14 @@ def label_key(text: str) -> str:
     return text
 
 
-def infer_classes(cells: pa.Array, options: Options, report: Report) -> Classes:
+def infer_classes(cells: pa.Array, options: Options, report: Reporter) -> Classes:
     """Take the positive label from the options, or else from convention."""
     positive, negative = _infer_labels(cells, options, report)
     return Classes(positive, negative, options.one_vs_rest, options.blank_is_negative)
 
 
 def _infer_labels(
-    cells: pa.Array, options: Options, report: Report
+    cells: pa.Array, options: Options, report: Reporter
 ) -> tuple[str, str | None]:
     if options.positive is not None:
         return options.positive, None
@@ -92,7 +92,7 @@ class LabelEncoder:
     """Turns the labels of one file into 1, 0 and `UNLABELLED`."""
 
     def __init__(
-        self, classes: Classes, missing: list[str], report: Report, *, frozen: bool
+        self, classes: Classes, missing: list[str], report: Reporter, *, frozen: bool
     ) -> None:
         self._classes = classes
         self._positive = label_key(classes.positive)

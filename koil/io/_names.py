@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from koil.io._cells import fold
 from koil.io._limits import MAX_COLUMNS
-from koil.io._report import Report, listed, shown
+from koil.io._report import Reporter, listed, shown
 
 
 class Names:
@@ -45,7 +45,7 @@ class Names:
         place = self.find(name)
         return position(name, len(self.names)) if place is None else place
 
-    def choose(self, name: str, flag: str, report: Report) -> int:
+    def choose(self, name: str, flag: str, report: Reporter) -> int:
         """Like `locate`, but the column must be there."""
         place = self.locate(name)
         if place is None:
@@ -61,7 +61,7 @@ class Names:
         close = get_close_matches(name, self.names, n=1)
         return f"Did you mean {shown(close[0])}? " if close else ""
 
-    def match(self, wanted: Sequence[str], report: Report) -> list[int]:
+    def match(self, wanted: Sequence[str], report: Reporter) -> list[int]:
         """Return the places of the columns that a model needs."""
         places: dict[int, str] = {}
         absent = []
@@ -92,7 +92,7 @@ def position(name: str, n_columns: int) -> int | None:
     return number - 1 if number > 0 else n_columns + number
 
 
-def check_width(n_columns: int, report: Report, line: int | None = None) -> None:
+def check_width(n_columns: int, report: Reporter, line: int | None = None) -> None:
     if n_columns > MAX_COLUMNS:
         raise report.error(
             f"there are more than the limit of {MAX_COLUMNS:,} columns.", line

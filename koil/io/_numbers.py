@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from koil.io._cells import NUMBER_STYLES, TRUTH, Readings, key, read_number
 from koil.io._columns import Column, TextEncoder
 from koil.io._quantities import Floats, QuantityEncoder
-from koil.io._report import Report, shown
+from koil.io._report import Reporter, shown
 from koil.io._rows import LineNumbers, distinct
 
 
@@ -19,7 +19,11 @@ class NumberEncoder(QuantityEncoder):
     telling = "[.,]"
 
     def __init__(
-        self, column: Column, missing: frozenset[str], report: Report, style: str | None
+        self,
+        column: Column,
+        missing: frozenset[str],
+        report: Reporter,
+        style: str | None,
     ) -> None:
         super().__init__(column, missing, report, style)
         self._sentinels = [
@@ -87,7 +91,7 @@ class UndecidedEncoder(NumberEncoder):
         self,
         column: Column,
         missing: frozenset[str],
-        report: Report,
+        report: Reporter,
         style: str | None,
         *,
         frozen: bool,

@@ -9,7 +9,7 @@ from typing import Any, Self
 from koil.io._cells import DATE_STYLES, NUMBER_STYLES
 from koil.io._limits import MAX_CATEGORIES, MAX_INDEX
 
-FORMATS = ("csv", "parquet", "libsvm")
+FORMATS = ("csv", "parquet", "libsvm", "jsonl", "arff", "zeek")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -37,6 +37,7 @@ class Options:
     dates: str | None = None
     encoding: str | None = None
     header: bool | None = None
+    skip_bad_rows: bool = False
 
     @classmethod
     def of(cls, **given: Any) -> Self:

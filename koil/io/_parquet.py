@@ -1,7 +1,7 @@
 """Parquet files, a few thousand rows at a time."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from koil.io._limits import BATCH_CELLS, BLOCK_BYTES
 from koil.io._names import Names, check_width
-from koil.io._rows import Rows
+from koil.io._rows import Chunk
 from koil.io._source import Source
 
 
@@ -19,6 +19,7 @@ class ParquetTable:
 
     has_header = True
     separator: str | None = None
+    label: str | None = None
 
     def __init__(self, source: Source, closing: ExitStack) -> None:
         self._report = source.report
@@ -39,13 +40,14 @@ class ParquetTable:
         check_width(len(names), self._report)
         # pandas saves an index that has no name under this one.
         self.header = Names(["" if n == "__index_level_0__" else n for n in names])
+        self.declared: Collection[int] = range(len(names))
         self._n_read = 0
 
     @property
     def progress(self) -> float:
         return self._n_read / max(self._file.metadata.num_rows, 1)
 
-    def __iter__(self) -> Iterator[Rows]:
+    def __iter__(self) -> Iterator[Chunk]:
         batch_size = min(BATCH_CELLS // len(self.header.names), 2**14)
         with self._reporting_damage():
             for batch in self._file.iter_batches(batch_size, use_threads=False):
@@ -55,7 +57,7 @@ class ParquetTable:
                 )
                 lines = self._n_read + 1 + np.arange(len(batch), dtype=np.int64)
                 self._n_read += len(batch)
-                yield Rows(cells, lines)
+                yield Chunk(cells, lines)
 
     @contextmanager
     def _reporting_damage(self) -> Iterator[None]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from koil.io._cells import DATE_STYLES, fold, read_date
 from koil.io._columns import Column
-from koil.io._report import Report, shown
+from koil.io._report import Reporter, shown
 from koil.io._rows import distinct
 
 _ID_NAME = re.compile(
@@ -27,7 +27,7 @@ _SETTLE_IT = (
 
 
 def is_left_out_as_id(
-    column: Column, counts: Counter[str], unnamed: bool, report: Report
+    column: Column, counts: Counter[str], unnamed: bool, report: Reporter
 ) -> bool:
     """Warn of a column that looks like an ID, and say whether there is no doubt."""
     n_rows, name = counts.total(), shown(column.name)
@@ -77,7 +77,7 @@ def follows_the_rows(dates: pa.Array) -> bool:
     return False
 
 
-def warn_if_rising(name: str, values: NDArray[np.float64], report: Report) -> None:
+def warn_if_rising(name: str, values: NDArray[np.float64], report: Reporter) -> None:
     """Warn of numbers that look like a clock; unlike a date, they may well not be."""
     if len(values) < _ENOUGH_TO_TELL:
         return

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from koil.io._cells import Readings, fold
 from koil.io._columns import Column
-from koil.io._report import Report, shown
+from koil.io._report import Reporter, shown
 from koil.io._rows import LineNumbers, as_text, distinct, first_line, matches
 
 Floats = NDArray[np.float64]
@@ -32,7 +32,11 @@ class QuantityEncoder(ABC):
     telling: str  # Only cells that match it can tell one style from the other.
 
     def __init__(
-        self, column: Column, missing: frozenset[str], report: Report, style: str | None
+        self,
+        column: Column,
+        missing: frozenset[str],
+        report: Reporter,
+        style: str | None,
     ) -> None:
         self.column = column
         self.style = style

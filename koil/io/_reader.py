@@ -1,6 +1,5 @@
 """Open a file, find its format, and hand out its batches."""
 
-import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any, Self
@@ -10,15 +9,14 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from koil.io._agreement import check_agreement
-from koil.io._csv import CsvTable
-from koil.io._libsvm import LibsvmBatches, looks_like_libsvm
-from koil.io._lines import Lines
+from koil.io._formats import Input
+from koil.io._libsvm import LibsvmTable
 from koil.io._options import Options
-from koil.io._parquet import ParquetTable
 from koil.io._report import shown
-from koil.io._rows import Batch
-from koil.io._schema import Schema, SparseLayout, TableLayout
-from koil.io._source import PathOrFile, Source
+from koil.io._rows import Batch, Expected
+from koil.io._schema import Schema, SparseLayout
+from koil.io._source import Sources
+from koil.io._sparse import LibsvmBatches
 from koil.io._table import TableBatches
 
 
@@ -37,26 +35,25 @@ class Reader:
     """
 
     def __init__(
-        self, source: PathOrFile, schema: Schema | None, options: Options, whole: bool
+        self, source: Sources, schema: Schema | None, options: Options, whole: bool
     ) -> None:
         if schema is not None:
             check_agreement(schema, options)
         elif options.frozen and options.features is None:
             raise ValueError("frozen=True needs a schema or features to read by.")
         with ExitStack() as closing:
-            self._source = Source(source, closing)
-            self._parquet: ParquetTable | None = None
-            self._batches = self._open(schema, options, whole, closing)
+            self._input = Input(source, options, _expected(schema), closing)
+            self._batches = self._open(schema, options, whole)
             self._closing = closing.pop_all()
         self.schema = self._batches.schema
-        self.name = self._source.report.name
+        self.name = self._input.report.name
         self._expects_positive = options.positive is not None and not options.frozen
         self._iterator = self._iterate()
 
     @property
     def progress(self) -> float | None:
         """The share of the file that has been read, or None for a pipe."""
-        return (self._parquet or self._source).progress
+        return self._input.progress
 
     @property
     def n_unlabelled(self) -> int:
@@ -65,7 +62,7 @@ class Reader:
 
     def where(self, line: int) -> str:
         """Name one of `Batch.lines` for a message, as in "bank.csv, line 7"."""
-        return self._source.report.where(line)
+        return self._input.report.where(line)
 
     def close(self) -> None:
         """Close the file, unless it was handed over already open."""
@@ -88,33 +85,21 @@ class Reader:
                 n_positive += int(np.count_nonzero(batch.y == 1))
                 yield batch
         if self._expects_positive and n_rows and not n_positive:
-            self._source.report.warn(
+            self._input.report.warn(
                 f"no row has the positive label {shown(self.schema.positive)}."
             )
 
     def _open(
-        self, schema: Schema | None, options: Options, whole: bool, closing: ExitStack
+        self, schema: Schema | None, options: Options, whole: bool
     ) -> TableBatches | LibsvmBatches:
-        source, report = self._source, self._source.report
-        layout = None if schema is None else schema._layout
-        lines = Lines(source, options.encoding)
-        format = options.format or _detect_format(source, lines, layout, options)
-        if format == "libsvm":
-            if isinstance(layout, TableLayout) or isinstance(options.features, list):
-                raise report.error("this is LIBSVM, but the model reads named columns.")
-            return LibsvmBatches(lines, schema, options, whole=whole)
-        if isinstance(layout, SparseLayout):
-            raise report.error("this is a table, but the model reads LIBSVM.")
-        if format == "csv":
-            return TableBatches(
-                CsvTable(lines, options, layout), schema, options, report
-            )
-        self._parquet = ParquetTable(source, closing)
-        return TableBatches(self._parquet, schema, options, report)
+        table = self._input.table
+        if isinstance(table, LibsvmTable):
+            return LibsvmBatches(table, schema, options, whole=whole)
+        return TableBatches(table, schema, options, self._input.report)
 
 
 def read(
-    source: PathOrFile,
+    source: Sources,
     *,
     label: str | int | None = None,
     positive: str | float | None = None,
@@ -145,8 +130,8 @@ def read(
 
     Parameters
     ----------
-    source : path, "-" or binary file
-        "-" is standard input.
+    source : path, "-", binary file, or list of paths
+        "-" is standard input. Several files, or a folder's, are read as one.
     label : str or int, optional
         The label column. A new schema for a table needs it; LIBSVM does not.
     positive : str or number, optional
@@ -176,7 +161,7 @@ def read(
     frozen : bool, default=False
         Read for scoring: `schema` does not change, labels may be absent, and rows
         from a pipe are yielded as soon as they arrive.
-    format : {"csv", "parquet", "libsvm"}, optional
+    format : {"csv", "parquet", "libsvm", "jsonl", "arff", "zeek"}, optional
     separator : str, optional
         One character, "tab" or "space".
     decimal : {".", ","}, optional
@@ -229,7 +214,7 @@ def read(
 
 
 def load(
-    source: PathOrFile, *, schema: Schema | None = None, **options: Any
+    source: Sources, *, schema: Schema | None = None, **options: Any
 ) -> tuple[NDArray[np.float64] | sparse.csr_matrix, NDArray[np.int8] | None, Schema]:
     """Read a whole file into memory.
 
@@ -250,7 +235,7 @@ def load(
     with Reader(source, schema, Options.of(**options), whole=True) as reader:
         batches = list(reader)
     if not batches:
-        raise reader._source.report.error("there are no rows.")
+        raise reader._input.report.error("there are no rows.")
     blocks = [batch.X for batch in batches]
     X = (
         sparse.vstack(blocks, "csr")
@@ -261,17 +246,17 @@ def load(
     return X, np.concatenate(labels) if labels else None, reader.schema
 
 
-def _detect_format(
-    source: Source,
-    lines: Lines,
-    layout: TableLayout | SparseLayout | None,
-    options: Options,
-) -> str:
-    # In Parquet a control byte follows; in a CSV file, more of a column's name.
-    if re.match(rb"PAR1[^\t\n\r -~]", source.head):
-        return "parquet"
-    expected = None if layout is None else isinstance(layout, SparseLayout)
-    has_columns = options.features == 1 or isinstance(options.features, list)
-    if expected is None and (options.label or has_columns):
-        expected = False
-    return "libsvm" if looks_like_libsvm(lines, expected=expected) else "csv"
+def _expected(schema: Schema | None) -> Expected | None:
+    if schema is None:
+        return None
+    layout = schema._layout
+    if isinstance(layout, SparseLayout):
+        return Expected(is_sparse=True)
+    return Expected(
+        needed=[column.name for column in layout.columns],
+        names=layout.names,
+        label=layout.label,
+        has_numbers=any(column.kind == "number" for column in layout.columns),
+        has_header=layout.has_header,
+        separator=layout.separator,
+    )

@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Sequence
 
+_BAD_ROWS_SHOWN = 20
+
 
 class InputError(ValueError):
     """A file is broken or ambiguous.
@@ -20,12 +22,14 @@ class InputWarning(UserWarning):
     """A file can be read, but perhaps not as its owner expects."""
 
 
-class Report:
+class Reporter:
     """Words the errors and warnings about one file."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self.unit = "line"
+        self.skips_bad_rows = False
+        self.n_bad_rows = 0
         self._topics: set[str] = set()
 
     def where(self, line: int | None) -> str:
@@ -42,6 +46,17 @@ class Report:
         if topic not in self._topics:
             self._topics.add(topic)
             warnings.warn(f"{self.where(line)}: {text}", InputWarning, stacklevel=2)
+
+    def bad_row(self, error: InputError) -> None:
+        """Raise the error of one row, or else count it and warn of the first few."""
+        if not self.skips_bad_rows:
+            raise error
+        self.n_bad_rows += 1
+        if self.n_bad_rows <= _BAD_ROWS_SHOWN:
+            is_last = self.n_bad_rows == _BAD_ROWS_SHOWN
+            more = " Further ones are only counted." if is_last else ""
+            text = f"{error} The row is skipped.{more}"
+            warnings.warn(text, InputWarning, stacklevel=2)
 
 
 def shown(text: str) -> str:

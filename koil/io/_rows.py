@@ -1,6 +1,6 @@
 """Rows on their way from a parser to a learner."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple, Protocol
@@ -40,30 +40,54 @@ class Batch:
     ids: list[str] | None = None
 
 
-class Rows(NamedTuple):
+class Chunk(NamedTuple):
     """Parsed cells, and the line of each row."""
 
     cells: pa.RecordBatch
     lines: LineNumbers
 
-    def part(self, start: int, stop: int) -> "Rows":
-        return Rows(self.cells[start:stop], self.lines[start:stop])
+    def part(self, start: int, stop: int) -> "Chunk":
+        return Chunk(self.cells[start:stop], self.lines[start:stop])
 
-    def where(self, keep: NDArray[np.bool_]) -> "Rows":
-        return self if keep.all() else Rows(self.cells.filter(keep), self.lines[keep])
+    def where(self, keep: NDArray[np.bool_]) -> "Chunk":
+        return self if keep.all() else Chunk(self.cells.filter(keep), self.lines[keep])
 
 
 class Table(Protocol):
-    """What the parsers of CSV and Parquet have in common."""
+    """What the parsers of named columns have in common.
+
+    Attributes
+    ----------
+    header : Names
+    declared : collection of int
+        The places of the columns whose type the format declares, so that text there
+        is never a magnitude. Text in any other column may spell anything.
+    label : str or None
+        The label column, if the file says which it is.
+    """
 
     header: Names
     has_header: bool
     separator: str | None
+    declared: Collection[int]
+    label: str | None
 
-    def __iter__(self) -> Iterator[Rows]: ...
+    def __iter__(self) -> Iterator[Chunk]: ...
 
 
-def peek(stream: Iterator[Rows], n_rows: int) -> tuple[Rows | None, Iterator[Rows]]:
+class Expected(NamedTuple):
+    """What a model knows of the file that it was trained on."""
+
+    is_sparse: bool = False
+    needed: Sequence[str] = ()  # The columns that it reads, but for the label.
+    names: Sequence[str] = ()  # Every column of that file, in order.
+    label: str | None = None
+    has_numbers: bool = False
+    has_header: bool = True
+    separator: str | None = None
+
+
+def peek(stream: Iterator[Chunk], n_rows: int) -> tuple[Chunk | None, Iterator[Chunk]]:
     """Return exactly the first `n_rows` (or all, if fewer) and the unbroken stream."""
     parts, n_held = [], 0
     for rows in stream:
@@ -74,11 +98,13 @@ def peek(stream: Iterator[Rows], n_rows: int) -> tuple[Rows | None, Iterator[Row
     if not n_held:
         return None, stream
     table = pa.Table.from_batches([rows.cells for rows in parts]).combine_chunks()
-    held = Rows(table.to_batches()[0], np.concatenate([rows.lines for rows in parts]))
+    held = Chunk(table.to_batches()[0], np.concatenate([rows.lines for rows in parts]))
     return held.part(0, n_rows), chain([held], stream)
 
 
-def encode_until_error(encode: Callable[[Rows], Batch], rows: Rows) -> Iterator[Batch]:
+def encode_until_error(
+    encode: Callable[[Chunk], Batch], rows: Chunk
+) -> Iterator[Batch]:
     """Yield the rows before the first bad one and then raise, wherever blocks end."""
     if not len(rows.lines):
         return

@@ -11,16 +11,17 @@ import stat
 import sys
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import IO, Any, TypeAlias
 
 import pyarrow as pa
 
 from koil.io._limits import BLOCK_BYTES
-from koil.io._report import Report
+from koil.io._report import Reporter
 
 PathOrFile: TypeAlias = str | os.PathLike[str] | IO[bytes]
+Sources: TypeAlias = PathOrFile | Sequence[PathOrFile]
 
 _MAGIC_BYTES = 10
 _DECOMPRESSORS: dict[str, tuple[bytes, Callable[..., Any]]] = {
@@ -82,7 +83,7 @@ class Source:
 
     def __init__(self, source: PathOrFile, closing: ExitStack) -> None:
         self.file, name = _open(source, closing)
-        self.report = Report(name)
+        self.report = Reporter(name)
         self.block_bytes = BLOCK_BYTES
         self._size = _bytes_left(self.file)
         self._raw = self._stream = _Peeked(self.file)

@@ -17,8 +17,8 @@ from koil.io._names import Names
 from koil.io._numbers import FittedEncoder, NumberEncoder, UndecidedEncoder
 from koil.io._options import Options
 from koil.io._quantities import QuantityEncoder
-from koil.io._report import Report, shown
-from koil.io._rows import Batch, Rows, Table, as_text, encode_until_error, peek
+from koil.io._report import Reporter, shown
+from koil.io._rows import Batch, Chunk, Table, as_text, encode_until_error, peek
 from koil.io._schema import Schema, TableLayout
 
 
@@ -26,7 +26,7 @@ class TableBatches:
     """Encodes a table by a schema, which it learns first if there is none."""
 
     def __init__(
-        self, table: Table, schema: Schema | None, options: Options, report: Report
+        self, table: Table, schema: Schema | None, options: Options, report: Reporter
     ) -> None:
         self._options, self._report = options, report
         header = table.header
@@ -100,7 +100,7 @@ class TableBatches:
             return TimeEncoder(column, missing, report, None)
         return DateEncoder(column, missing, report, options.dates)
 
-    def _settle_styles(self, sample: Rows, separator: str | None) -> None:
+    def _settle_styles(self, sample: Chunk, separator: str | None) -> None:
         """Decide how to read 1,234 and 01/02/2024 in each column.
 
         The option comes first, then the column's other cells, the other columns, the
@@ -123,7 +123,7 @@ class TableBatches:
                 elif kind is NumberEncoder and separator in (",", " ", None):
                     encoder.fallback = "."
 
-    def _encode(self, rows: Rows) -> Batch:
+    def _encode(self, rows: Chunk) -> Batch:
         y, n_rows = None, len(rows.lines)
         if self._label is not None:
             y = self._labels.encode(rows.cells.column(self._label), rows.lines)
