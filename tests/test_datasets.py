@@ -1,10 +1,11 @@
+from collections import Counter
 from itertools import islice
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from koil.datasets import make_synthetic, synthetic_stream
+from koil.datasets import make_synthetic, payment_stream, synthetic_stream
 
 
 def take(n_batches, **options):
@@ -66,3 +67,22 @@ def test_a_bad_option_is_refused_at_once(options):
 def test_an_unknown_set():
     with pytest.raises(ValueError, match="Syn1"):
         make_synthetic("Syn5")
+
+
+def test_payments_do_not_depend_on_the_batch_size():
+    records, y = next(payment_stream(batch_size=2100, random_state=0))
+    parts = list(islice(payment_stream(batch_size=700, random_state=0), 3))
+    assert [record for part, _ in parts for record in part] == records
+    assert np.concatenate([labels for _, labels in parts]).tolist() == y.tolist()
+
+
+def test_payments_are_in_order_and_their_fraud_moves_on():
+    stream = payment_stream(batch_size=20_000, payments_a_day=400, random_state=0)
+    rigged = []
+    for records, y in islice(stream, 3):
+        times = [record["time"] for record in records]
+        assert times == sorted(times)
+        assert 0.01 < y.mean() < 0.03
+        frauds = Counter(records[i]["terminal"] for i in np.flatnonzero(y))
+        rigged.append({terminal for terminal, n in frauds.items() if n >= 5})
+    assert rigged[0] and rigged[2] and not rigged[0] & rigged[2]

@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 
 from koil._parameters import check_choice, check_integer, check_real
 
-__all__ = ["make_synthetic", "synthetic_stream"]
-
 _Batch = tuple[NDArray[np.float64], NDArray[np.int64]]
 _Seed = int | np.random.Generator | None
 
