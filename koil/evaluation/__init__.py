@@ -5,6 +5,7 @@ from koil.evaluation._delayed import DelayedEvaluator
 from koil.evaluation._evaluator import Evaluator
 from koil.evaluation._progressive import ProgressiveValidation
 from koil.evaluation._ranking import Ranking, rank
+from koil.evaluation._top import precision_at_k
 
 __all__ = [
     "DelayedEvaluator",
@@ -12,5 +13,6 @@ __all__ = [
     "ProgressiveValidation",
     "Ranking",
     "label_average",
+    "precision_at_k",
     "rank",
 ]
