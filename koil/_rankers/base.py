@@ -98,4 +98,4 @@ class Ranker(ABC):
     @classmethod
     @abstractmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
-        """Combine rankers that were made from one sample and taught apart."""
+        """Combine rankers taught apart into one that reads rows as the first does."""
