@@ -1,0 +1,81 @@
+"""Programs written for an earlier release still run.
+
+`pages` holds the code of the first release's README and docs. It is never rewritten.
+"""
+
+import contextlib
+import io
+import json
+import pkgutil
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+from koil import datasets, kernels, policies
+from koil._cli import main
+from tests.released.make_interface import FOLDER, flags, parameters
+
+INTERFACES = sorted(FOLDER.glob("interface-*.json"))
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+each_release = pytest.mark.parametrize("release", INTERFACES, ids=lambda p: p.stem)
+
+
+@each_release
+def test_every_name_takes_the_arguments_that_it_took(release):
+    for name, recorded in json.loads(release.read_text())["names"].items():
+        then, now = recorded.split(), parameters(pkgutil.resolve_name(name))
+        by_position = [p.strip("=") for p in then if not p.startswith("*")]
+        assert [p.strip("=") for p in now[: len(by_position)]] == by_position, name
+        assert {p.strip("*=") for p in then} <= {p.strip("*=") for p in now}, name
+        assert required(now) <= required(then), name
+
+
+def required(names):
+    return {name.strip("*") for name in names if not name.endswith("=")}
+
+
+@each_release
+def test_every_command_takes_the_flags_that_it_took(release):
+    today = flags()
+    for command, recorded in json.loads(release.read_text())["flags"].items():
+        assert set(recorded.split()) <= set(today[command]), command
+
+
+def run_commands(block):
+    """Run each `$ koil` line, in this process to spare the imports."""
+    for line in block.replace("\\\n", "").splitlines():
+        if line.startswith("$ koil "):
+            command, _, target = line.removeprefix("$ koil ").partition(" > ")
+            with contextlib.redirect_stdout(io.StringIO()) as printed:
+                assert main(shlex.split(command)) == 0, line
+            if target:
+                Path(target).write_text(printed.getvalue())
+
+
+def with_fewer_rows(make):
+    return lambda *args, **options: tuple(a[:60] for a in make(*args, **options))
+
+
+@pytest.mark.parametrize(
+    "page", sorted(FOLDER.glob("pages/*.md")), ids=lambda page: page.stem
+)
+def test_code_on_the_page_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    # Today's docs register plug-ins under the same names.
+    for registry in (kernels._base.registry, policies._base.registry):
+        monkeypatch.setattr(registry, "_classes", dict(registry._classes))
+    if page.stem == "tuning":  # whose searches would take longer than all the rest
+        smaller = with_fewer_rows(datasets.make_synthetic)
+        monkeypatch.setattr(datasets, "make_synthetic", smaller)
+    module = type(sys)(f"page_{page.stem}")  # so that its classes can be pickled
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    for language, block in BLOCK.findall(page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(block, page.name, "exec"), vars(module))
+        else:
+            run_commands(block)
