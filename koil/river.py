@@ -12,10 +12,9 @@ from sklearn.base import clone
 
 from koil._estimators.base import StreamClassifier
 from koil._estimators.bayesian import BayesianKOILClassifier
-from koil._estimators.settings import with_plugins_made
 from koil._extras import require
 from koil._parameters import ParameterError, check_integer
-from koil.kernels import Gaussian, Laplacian, Multiscale, Polynomial
+from koil._rankers.learners import fill_in_gammas
 
 _base: Any = require("river.base", extra="river")
 
@@ -24,7 +23,6 @@ __all__ = ["Classifier"]
 Features = Mapping[Any, Any]
 
 _LEAST_DEFAULT_WIDTH = 64
-_HAVE_GAMMA = Gaussian, Laplacian, Multiscale, Polynomial
 
 
 class Classifier(_base.Classifier):
@@ -177,7 +175,7 @@ class Classifier(_base.Classifier):
     def _start(self, row: NDArray[np.float64], y: Any, w: float, n_keys: int) -> None:
         model = clone(self.model_)
         if self._is_open:
-            _set_default_gammas(model, min(max(n_keys, 1), len(row)))
+            fill_in_gammas(model, variance=min(max(n_keys, 1), len(row)))
         self.model_ = model.learn_one(row, y, [self._negative, self._positive], w)
         self._width, self._is_started = len(row), True
 
@@ -227,16 +225,3 @@ def _check_classes(model: StreamClassifier, classes: Any) -> tuple[Any, Any]:
     if known and set(known) != set(classes):
         raise ParameterError("classes", f"the fitted model's {known}", classes)
     return classes[0], classes[1]
-
-
-def _set_default_gammas(model: StreamClassifier, n_features: int) -> None:
-    """A kernel's default of 1 / n_features must not count the spare columns."""
-    settings = with_plugins_made(model._current_settings())
-    if settings.get("scale"):
-        return  # the learned scaling already allows for unused columns
-    name = "kernels" if "kernels" in settings else "kernel"
-    kernels = settings[name] if name == "kernels" else [settings[name]]
-    for kernel in kernels or ():
-        if isinstance(kernel, _HAVE_GAMMA) and kernel.gamma is None:
-            kernel.gamma = 1.0 / n_features
-            model.set_params(**{name: settings[name]})
