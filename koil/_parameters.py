@@ -34,6 +34,7 @@ def check_real(
 
 
 def check_integer(name: str, value: object, *, at_least: int = 1) -> int:
+    """Return `value` as an int of at least `at_least`."""
     if isinstance(value, Integral) and not isinstance(value, bool):
         number = int(value)
         if number >= at_least:

@@ -9,8 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.metrics import pairwise
 
+from koil import BayesianKOILClassifier
 from koil._core import simd
-from koil.kernels import Gaussian, Laplacian, Linear, Polynomial, check_kernel
+from koil.kernels import Gaussian, Kernel, Laplacian, Linear, Polynomial, check_kernel
 from tests.learners import each_learner
 from tests.reference.kernels import KERNELS, gaussian
 from tests.samples import ring
@@ -119,3 +120,55 @@ def test_a_kernel_is_a_scikit_learn_parameter_holder():
     assert repr(kernel) == "Gaussian(gamma=2)"
     assert kernel(np.empty((0, 1)), [[1]]).shape == (0, 1)
     assert kernel([[0]], [[1]]) == pytest.approx(np.exp(-2))
+
+
+class Bell(Kernel):
+    def __call__(self, X, Y):
+        return gaussian(X, Y)
+
+    def prepare(self, n_features):
+        self.rate = 1 / n_features
+
+    def slopes(self, distances):
+        return self.rate * np.exp(-self.rate * distances)
+
+
+class Narrower(Gaussian):
+    def __call__(self, X, Y):
+        return gaussian(X, Y) ** 2
+
+
+def importances(kernel):
+    """The first two features matter only together, and the others not at all."""
+    X = np.random.default_rng(0).standard_normal((1500, 6))
+    model = BayesianKOILClassifier(kernel=kernel, budget=40, random_state=0)
+    return model.fit(X, X[:, 0] * X[:, 1] > 0).feature_importances_
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "laplacian", "multiscale"])
+def test_distance_kernels_find_features_that_matter_together(kernel):
+    assert importances(kernel)[:2].sum() > 0.6
+
+
+def test_a_python_kernel_can_give_slopes():
+    check_kernel(Bell())
+    assert_allclose(importances(Bell()), importances("gaussian"), atol=1e-6)
+
+
+def test_slopes_are_not_inherited_by_another_function():
+    check_kernel(Narrower())
+    assert importances(Narrower())[:2].sum() < 0.4
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"slopes": lambda self, d: np.exp(-d)}, "minus its derivative"),
+        ({"distance": "manhattan"}, "by the manhattan distance"),
+        ({"distance": "cosine"}, "'squared' or 'manhattan'"),
+        ({"slopes": lambda self, d: 1.0}, "one finite slope for each"),
+    ],
+)
+def test_the_check_finds_wrong_slopes(changes, message):
+    with pytest.raises(AssertionError, match=message):
+        check_kernel(type("Wrong", (Bell,), changes)())

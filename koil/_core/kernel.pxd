@@ -31,6 +31,8 @@ cdef void dot_products(const Stored* stored, const Row* x, double* out) noexcept
 
 # values = exp(factor * values)
 cdef void exponentiate(double* values, Py_ssize_t n, double factor) noexcept nogil
+# values = (values + values ** 4 + values ** 16) / 3, for values from 0 to 1
+cdef void mix_powers(double* values, Py_ssize_t n) noexcept nogil
 cdef double squared_norm(const Row* x) noexcept nogil
 # Vector i, below stored.size, dense or sparse as `x` is.
 cdef Row stored_row(const Stored* stored, Py_ssize_t i) noexcept nogil

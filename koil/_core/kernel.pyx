@@ -71,6 +71,10 @@ cdef void exponentiate(double* values, Py_ssize_t n, double factor) noexcept nog
     simd.exponentiate(values, n, factor)
 
 
+cdef void mix_powers(double* values, Py_ssize_t n) noexcept nogil:
+    simd.mix_powers(values, n)
+
+
 cdef double squared_norm(const Row* x) noexcept nogil:
     return simd.dot(x.values, x.values, x.size)
 

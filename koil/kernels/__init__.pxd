@@ -6,6 +6,7 @@ from koil._core.kernel cimport (
     dot_products,
     exponentiate,
     manhattan_distances,
+    mix_powers,
     squared_distances,
     squared_norm,
     stored_row,

@@ -1,6 +1,7 @@
 """Kernels measure how alike two rows are."""
 
-from koil.kernels._base import Kernel, register_kernel
+from koil._parameters import check_integer, check_real
+from koil.kernels._base import Kernel, register_kernel, resolve_gamma
 from koil.kernels._check import check_kernel
 from koil.kernels._gaussian import Gaussian
 from koil.kernels._laplacian import Laplacian
@@ -15,6 +16,9 @@ __all__ = [
     "Linear",
     "Multiscale",
     "Polynomial",
+    "check_integer",
     "check_kernel",
+    "check_real",
     "register_kernel",
+    "resolve_gamma",
 ]

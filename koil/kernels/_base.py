@@ -19,6 +19,10 @@ class Kernel(Plugin, CompiledKernel):
     Override `__call__(X, Y)` to return the matrix of k(X[i], Y[j]). Parameters follow
     scikit-learn's rule: `__init__` stores each under its own name, and a grid search
     reaches them as `kernel__name`. A model works on its own copy.
+
+    A function of one distance may also define `slopes(distances)`, minus its derivative
+    at each, from which the Bayesian learner finds the features that matter together.
+    The attribute `distance` says which: "squared", the default, or "manhattan".
     """
 
 
@@ -44,4 +48,5 @@ def make_kernel(kernel: object) -> KernelFunction:
 
 
 def resolve_gamma(gamma: object, n_features: int) -> float:
+    """Return `gamma` as a float above 0; None means 1 / n_features."""
     return 1.0 / n_features if gamma is None else check_real("gamma", gamma)

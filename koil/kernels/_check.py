@@ -1,6 +1,8 @@
 """A conformance test for users' kernels."""
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import cdist
 
 from koil._conformance import (
     blaming,
@@ -9,7 +11,8 @@ from koil._conformance import (
     require,
     sample_rows,
 )
-from koil.kernels._base import KernelFunction, make_kernel
+from koil._core.slopes import ask_slopes, distance_of
+from koil.kernels._base import Kernel, KernelFunction, make_kernel
 
 
 def check_kernel(kernel: KernelFunction | str, *, n_features: int = 4) -> None:
@@ -17,7 +20,8 @@ def check_kernel(kernel: KernelFunction | str, *, n_features: int = 4) -> None:
 
     It must survive `clone`; return a finite, symmetric, positive semi-definite matrix
     of the right shape, in which a value depends on its two rows alone; agree with its
-    own diagonal; treat sparse rows as dense ones; and survive a pickle in mid-stream.
+    own diagonal and slopes; treat sparse rows as dense ones; and survive a pickle in
+    mid-stream.
 
     Parameters
     ----------
@@ -37,6 +41,8 @@ def check_kernel(kernel: KernelFunction | str, *, n_features: int = 4) -> None:
     X, Y = X[:45], X[:7]
 
     with blaming(instance, "must take two matrices"):
+        if isinstance(instance, Kernel):
+            instance.prepare(n_features)
         block = np.asarray(instance(X, Y))
     require(block.shape == (45, 7), instance, "must return shape (len(X), len(Y))")
     gram = np.asarray(instance(X, X), dtype=np.float64)
@@ -73,3 +79,23 @@ def check_kernel(kernel: KernelFunction | str, *, n_features: int = 4) -> None:
             instance,
             "must give the same values for sparse rows as for dense ones",
         )
+    _check_slopes(instance, X)
+
+
+def _check_slopes(kernel: KernelFunction, X: NDArray[np.float64]) -> None:
+    """Stretch each feature a little, and see that k falls as the slopes foretell."""
+    with blaming(kernel, "must give slopes for the distances"):
+        distance = distance_of(kernel)
+        if distance is None:
+            return
+        metric = "sqeuclidean" if distance == "squared" else "cityblock"
+        slopes = ask_slopes(kernel, cdist(X, X, metric))
+    stretch = 1e-5 * np.linspace(1, 2, X.shape[1])
+    near, far = X * (1 - stretch), X * (1 + stretch)
+    fall = np.asarray(kernel(near, near)) - np.asarray(kernel(far, far))
+    foretold = slopes * (cdist(far, far, metric) - cdist(near, near, metric))
+    require(
+        np.abs(fall - foretold).max() <= 1e-3 * np.abs(fall).max() + 1e-12,
+        kernel,
+        f"must have slopes that are minus its derivative by the {distance} distance",
+    )

@@ -1,5 +1,9 @@
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from koil.kernels._base import Kernel
 
 class Gaussian(Kernel):
     gamma: float | None
     def __init__(self, gamma: float | None = None) -> None: ...
+    def slopes(self, distances: ArrayLike) -> NDArray[np.float64]: ...

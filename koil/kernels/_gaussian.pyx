@@ -1,6 +1,8 @@
 """The Gaussian kernel."""
 
-from koil.kernels._base import Kernel, register_kernel, resolve_gamma
+import numpy as np
+
+from koil.kernels import Kernel, register_kernel, resolve_gamma
 
 from koil.kernels cimport CompiledKernel, Row, Stored, exponentiate, squared_distances
 
@@ -18,6 +20,13 @@ cdef class _Gaussian(CompiledKernel):
 
     cdef double diagonal(self, const Row* x) except? -1 nogil:
         return 1.0
+
+    def slopes(self, distances):
+        """Return minus the derivative of k at each of these distances."""
+        cdef double[::1] values = np.array(distances, dtype=np.float64)
+        if values.shape[0]:
+            exponentiate(&values[0], values.shape[0], -self.rate)
+        return self.rate * np.asarray(values)
 
 
 @register_kernel("gaussian")

@@ -1,5 +1,10 @@
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from koil.kernels._base import Kernel
 
 class Laplacian(Kernel):
+    distance: str
     gamma: float | None
     def __init__(self, gamma: float | None = None) -> None: ...
+    def slopes(self, distances: ArrayLike) -> NDArray[np.float64]: ...

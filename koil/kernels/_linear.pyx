@@ -1,6 +1,6 @@
 """The linear kernel."""
 
-from koil.kernels._base import Kernel, register_kernel
+from koil.kernels import Kernel, register_kernel
 
 from koil.kernels cimport CompiledKernel, Row, Stored, dot_products, squared_norm
 

@@ -1,9 +1,17 @@
 """A mean of Gaussians, so that no single width has to be right."""
 
-from koil.kernels._base import Kernel, register_kernel, resolve_gamma
+import numpy as np
 
-from koil._core.simd cimport simd
-from koil.kernels cimport CompiledKernel, Row, Stored, exponentiate, squared_distances
+from koil.kernels import Kernel, register_kernel, resolve_gamma
+
+from koil.kernels cimport (
+    CompiledKernel,
+    Row,
+    Stored,
+    exponentiate,
+    mix_powers,
+    squared_distances,
+)
 
 
 cdef class _Multiscale(CompiledKernel):
@@ -15,21 +23,24 @@ cdef class _Multiscale(CompiledKernel):
     cdef int row(self, const Stored* stored, const Row* x, double* out) except -1 nogil:
         squared_distances(stored, x, out)
         exponentiate(out, stored.size, -self.rate)
-        simd.mix_powers(out, stored.size)
+        mix_powers(out, stored.size)
         return 0
 
     cdef double diagonal(self, const Row* x) except? -1 nogil:
         return 1.0
 
-    def _to_slopes(self, double[::1] values):
-        """Turn squared distances into minus the derivative of k at them."""
+    def slopes(self, distances):
+        """Return minus the derivative of k at each of these distances."""
+        cdef double[::1] values = np.array(distances, dtype=np.float64)
         cdef double middle, narrowest
         cdef Py_ssize_t i
-        exponentiate(&values[0], values.shape[0], -self.rate)
+        if values.shape[0]:
+            exponentiate(&values[0], values.shape[0], -self.rate)
         for i in range(values.shape[0]):
             middle = fourth_power(max(values[i], 1e-10))
             narrowest = fourth_power(middle)
             values[i] = self.rate / 3 * (values[i] + 4 * middle + 16 * narrowest)
+        return np.asarray(values)
 
 
 cdef inline double fourth_power(double x) noexcept:

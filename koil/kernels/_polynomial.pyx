@@ -1,7 +1,12 @@
 """The polynomial kernel."""
 
-from koil._parameters import check_integer, check_real
-from koil.kernels._base import Kernel, register_kernel, resolve_gamma
+from koil.kernels import (
+    Kernel,
+    check_integer,
+    check_real,
+    register_kernel,
+    resolve_gamma,
+)
 
 from libc.math cimport INFINITY
 

@@ -1,6 +1,6 @@
 """First in, first out."""
 
-from koil.policies._base import Policy, register_policy
+from koil.policies import Policy, register_policy
 
 from koil.policies cimport NO_HEIR, CompiledPolicy, View
 

@@ -1,6 +1,6 @@
 """Remove what the learner misses least."""
 
-from koil.policies._base import Policy, register_policy
+from koil.policies import Policy, register_policy
 
 from koil.policies cimport CompiledPolicy, View, removal_costs
 

@@ -1,6 +1,6 @@
 """Reservoir sampling."""
 
-from koil.policies._base import Policy, register_policy
+from koil.policies import Policy, register_policy
 
 from koil.policies cimport NO_HEIR, CompiledPolicy, View, uniform
 

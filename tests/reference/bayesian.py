@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 from scipy.special import log_ndtr, ndtr
 
-from tests.reference.kernels import KERNELS, gaussian, multiscale
+from tests.reference.kernels import KERNELS, gaussian, laplacian, multiscale
 from tests.reference.policies import POLICIES, View
 from tests.reference.scaling import SAMPLE_SIZE, ReferenceScaling
 
@@ -163,8 +163,11 @@ class ReferenceBayesian:
         if self.kernel is multiscale:
             terms = [power * gaussian(Z, Z) ** power for power in (1 / 4, 1, 4)]
             slopes = AMPLITUDE * np.mean(terms, axis=0) / self.n_features
+        elif self.kernel in (gaussian, laplacian):
+            slopes = AMPLITUDE * self.kernel(Z, Z) / self.n_features
         if self.scale:
-            self.scaling.settle(self.rows, slopes, self.a, self.S)
+            power = 1 if self.kernel is laplacian else 2
+            self.scaling.settle(self.rows, slopes, self.a, self.S, power)
         return prior
 
     def rebase(self, old_prior):

@@ -31,7 +31,7 @@ class ReferenceScaling:
         self.sample[place : place + 1] = [x]
         self.n_sampled += 1
 
-    def settle(self, stored, slopes, a, S):
+    def settle(self, stored, slopes, a, S, power):
         """Draw the lessons of the fresh rows. `slopes` is None for other kernels."""
         if not self.fresh:
             return
@@ -42,7 +42,7 @@ class ReferenceScaling:
             cells = np.array([np.abs(odd), z, np.abs(z), z**2])
             self.sums[side] += cells[:, sides == side].sum(axis=1)
         if slopes is not None:
-            self.tune_gains(stored, slopes, a, S)
+            self.tune_gains(stored, slopes, a, S, power)
         if len(set(sides)) == 2 and self.fits:
             self.tune_sharpness()
         for j, values in enumerate(X.T):
@@ -58,15 +58,18 @@ class ReferenceScaling:
         spreads = [self.variance[j], variance] + (means - self.mean[j]) ** 2
         self.variance[j] = np.average(spreads, weights=counts)
 
-    def tune_gains(self, stored, slopes, a, S):
+    def tune_gains(self, stored, slopes, a, S, power):
         n_rare = self.n.prod() / self.n.sum()
         fresh_share = min(2 * len(self.fresh) / self.n.sum(), 1)
         for j, z in enumerate(self.transform(stored).T):
             if is_busy(stored[:, j]):
                 z = z - z.mean()
-                change = -slopes * (z[:, None] - z) ** 2  # of the prior, with log gain
+                # How the distances between rows, and to 0, grow with the log gain.
+                gaps, sizes = (power / 2 * abs(d) ** power for d in (z[:, None] - z, z))
+                change = -slopes * gaps  # of the prior
+                doubt = np.sum(slopes * S * (sizes[:, None] + sizes - gaps))
                 gradient = np.sum((np.outer(a, a) + S) * change)
-                step = 4 * gradient / (abs(2 * z @ (slopes * S) @ z) + 3)
+                step = 4 * gradient / (abs(doubt) + 3)
                 step = np.clip(step * n_rare / (n_rare + 30), -1, 1) * fresh_share
                 self.log_gain[j] = np.clip(self.log_gain[j] + step, -3.5, 3.5)
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from koil._core.bayesian.linalg import mirrored
+from koil._core.slopes import slopes_between
 
 from koil._core.buffers cimport Buffers
 from koil._core.row cimport Row
@@ -39,17 +40,9 @@ def prior_covariance(Buffers buffers):
 
 
 def prior_slopes(Buffers buffers):
-    """How fast that covariance falls with squared distance; None if that is unknown."""
-    cdef Py_ssize_t i, n = buffers.size
-    cdef Row vector
-    if not hasattr(buffers.kernel, "_to_slopes"):
-        return None
-    cdef double[:, ::1] distances = np.empty((n, n))
-    for i in range(n):
-        vector = buffers.vectors.get(i)
-        buffers.vectors.squared_distances(0, n, &vector, &distances[i, 0])
-    buffers.kernel._to_slopes(np.ravel(distances))
-    return AMPLITUDE * np.asarray(distances)
+    """How fast that covariance falls with the kernel's distance, or None."""
+    slopes = slopes_between(buffers.kernel, buffers.vectors, buffers.size)
+    return None if slopes is None else AMPLITUDE * slopes
 
 
 def overflow_error(kernel):

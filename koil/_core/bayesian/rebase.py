@@ -26,6 +26,7 @@ from koil._core.bayesian.statistics import (
     stacked,
 )
 from koil._core.buffers import Buffers
+from koil._core.slopes import distance_of
 
 
 @dataclass
@@ -78,7 +79,8 @@ def take_snapshot(scaler: Scaler, buffers: Any, raw: Matrix, S: Array) -> Snapsh
         if slopes is not None:
             features, lines = statistics.busy(raw)
             vectors = dense_columns(state["vectors"], features)
-            relevance.tune_gains(statistics, lines, vectors, slopes, a, S)
+            manhattan = distance_of(buffers.kernel) == "manhattan"
+            relevance.tune_gains(statistics, lines, vectors, slopes, a, S, manhattan)
         relevance.tune_sharpness(statistics)
         statistics.settle()
     return Snapshot(

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from koil._core.bayesian.linalg import product
 from koil._core.bayesian.statistics import Array, Statistics
+from koil._core.slopes import manhattan_form
 
 # Of the test for a difference between the classes: the statistic that chance explains,
 # the excess that doubles a column's weight, and the most weight that it can add.
@@ -77,18 +78,23 @@ def tune_gains(
     slopes: Array,
     a: Array,
     S: Array,
+    manhattan: bool,
 ) -> None:
     """Move the weights of these columns up the gradient of the marginal likelihood.
 
     This finds the columns that matter only together with others. `vectors` holds their
     scaled values in the stored rows, and `slopes` how fast the prior covariance of each
-    pair of those falls with its squared distance.
+    pair of those falls with its distance, which is squared or `manhattan`.
     """
     z = vectors - vectors.mean(axis=0)
     fit, doubt = slopes * np.outer(a, a), slopes * S
-    along_fit, along_doubt = (2 * (z * product(H, z)).sum(axis=0) for H in (fit, doubt))
+    along_fit, along_doubt = (
+        2 * (manhattan_form(H, z) if manhattan else (z * product(H, z)).sum(axis=0))
+        for H in (fit, doubt)
+    )
+    sizes = np.abs(z) / 2 if manhattan else z**2
     totals = 2 * (fit + doubt).sum(axis=1, keepdims=True)
-    gradient = along_fit + along_doubt - (totals * z**2).sum(axis=0)
+    gradient = along_fit + along_doubt - (totals * sizes).sum(axis=0)
     step = GAIN_RATE * gradient / (np.abs(along_doubt) + GAIN_DAMPING)
 
     n = statistics.n_settled + statistics.n_fresh
