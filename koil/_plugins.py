@@ -1,6 +1,8 @@
 """What policies and kernels share: parameters, and being found by name."""
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib.metadata import entry_points
 from typing import Any, Generic, TypeVar
 
@@ -11,6 +13,20 @@ from koil._parameters import ParameterError
 
 Base = TypeVar("Base")
 Registered = TypeVar("Registered", bound=type)
+
+
+class MissingPluginError(ValueError):
+    """A model file names a plug-in that this process does not have."""
+
+    def __init__(self, kind: str, name: str) -> None:
+        super().__init__(kind, name)
+        self.kind, self.name = kind, name
+
+    def __str__(self) -> str:
+        return (
+            f"The model uses the {self.kind} {self.name!r}, which is not registered. "
+            "A model file never causes an import, so load the code that defines it."
+        )
 
 
 class Plugin(BaseEstimator):
@@ -60,6 +76,21 @@ class Registry(Generic[Base]):
 
         return decorate
 
+    def adopt(self, cls: type) -> str:
+        """The name of a class, which is `module:Class` if its author gave it none."""
+        name = self.name_of(cls) or f"{cls.__module__}:{cls.__qualname__}"
+        self.register(name)(cls)
+        return name
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Forget the names that the block registers."""
+        before = dict(self._classes)
+        try:
+            yield
+        finally:
+            self._classes = before
+
     def names(self) -> list[str]:
         installed = entry_points(group=self.group).names
         return [*self._classes, *sorted(installed - self._classes.keys())]
@@ -69,9 +100,18 @@ class Registry(Generic[Base]):
             for entry in entry_points(group=self.group, name=name):
                 self.register(name)(entry.load())
         if name not in self._classes:
+            self._adopt_if_imported(name)
+        if name not in self._classes:
             known = ", ".join(map(repr, self.names()))
             raise ParameterError(self.kind, f"a registered name ({known})", name)
         return self._classes[name]
+
+    def _adopt_if_imported(self, name: str) -> None:
+        # Names come from model files too, so this must never import.
+        module, _, attribute = name.partition(":")
+        cls = getattr(sys.modules.get(module), "__dict__", {}).get(attribute)
+        if isinstance(cls, type) and issubclass(cls, self.base):
+            self.register(name)(cls)
 
     def name_of(self, cls: type) -> str | None:
         """The name of exactly this class; a subclass does not inherit one."""

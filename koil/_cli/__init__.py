@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import koil
 from koil._cli import demo, evaluate, inspect, reproduce, score, train
+from koil._cli.plugins import plugin_advice
 from koil._cli.progress import erase_line
 from koil._cli.spelling import with_flags
 
@@ -66,7 +67,7 @@ def _prepare_stdout() -> None:
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         return f"{error.filename}: {error.strerror}."
-    return with_flags(str(error))
+    return with_flags(str(error)) + plugin_advice(error)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

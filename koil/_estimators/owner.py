@@ -19,8 +19,10 @@ from koil._estimators.settings import (
     make_rng,
     resolve_budgets,
     same_setting,
+    with_plugins_made,
 )
 from koil._parameters import check_flag
+from koil.kernels._base import make_kernel
 from koil.policies._base import make_policy
 
 # These steer a call, and are no part of the compiled learner.
@@ -50,7 +52,13 @@ class LearnerOwner(BaseEstimator, metaclass=ABCMeta):
 
         In mid-stream, those that steer the step apply from the next row learned. Those
         that shape the model, such as the kernel and the budget, need a new `fit`.
+        `kernel__gamma` and the like turn a plug-in given by name into an instance.
         """
+        for kind, make in [("kernel", make_kernel), ("policy", make_policy)]:
+            plugin = params.get(kind, getattr(self, kind, None))
+            reached = any(key.startswith(f"{kind}__") for key in params)
+            if reached and isinstance(plugin, str):
+                params[kind] = make(plugin)
         super().set_params(**params)
         if self.__sklearn_is_fitted__():
             self._changed = True
@@ -133,8 +141,9 @@ class LearnerOwner(BaseEstimator, metaclass=ABCMeta):
 
     def _adopt_changes(self) -> None:
         settings = self._current_settings()
+        new, old = with_plugins_made(settings), with_plugins_made(self._settings)
         for name in sorted(settings.keys() - self._adjustable):
-            if not same_setting(settings[name], self._settings[name]):
+            if not same_setting(new[name], old[name]):
                 raise ValueError(
                     f"{name} cannot change in mid-stream, from "
                     f"{self._settings[name]!r} to {settings[name]!r}. Set it back, or "

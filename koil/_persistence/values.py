@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array, csr_matrix
 
 from koil._parameters import ParameterError
-from koil._plugins import Registry
+from koil._plugins import MissingPluginError, Registry
 from koil.kernels._base import registry as kernels
 from koil.policies._base import registry as policies
 
@@ -236,10 +236,7 @@ def _make_plugin(
     try:
         cls = registry.find(name)
     except ParameterError:
-        raise ValueError(
-            f"The model uses the {registry.kind} {name!r}, which is not registered. "
-            "Install or import the code that registers it first."
-        ) from None
+        raise MissingPluginError(registry.kind, name) from None
     # __init__ supplies whatever the class has gained since the file was written.
     plugin = cls(**parameters)
     for key in state if isinstance(state, dict) else ():
