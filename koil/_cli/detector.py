@@ -73,6 +73,7 @@ class Detector:
             "unfinished": self.unfinished,
         }
         ours = {"feature_encoding": encoding, "command_line": state}
+        self.model._sections = {}
         self.model.save(path, metadata=getattr(self.model, "metadata_", {}) | ours)
 
     @classmethod

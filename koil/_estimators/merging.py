@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from sklearn.exceptions import NotFittedError
 
 from koil._estimators.base import StreamClassifier
+from koil._estimators.metadata import set_metadata
 from koil._estimators.settings import same_setting, with_plugins_made
 
 Model = TypeVar("Model", bound=StreamClassifier)
@@ -124,7 +125,7 @@ def _data_traits(model: StreamClassifier) -> dict[str, Any]:
         "feature names": None if names is None else names.tolist(),
         "classes": tuple(model.classes_.tolist()),
         "form of rows": "sparse" if model._learner.sparse else "dense",
-        "feature encoding": getattr(model, "metadata_", {}).get("feature_encoding"),
+        "feature encoding": _all_metadata(model).get("feature_encoding"),
     }
 
 
@@ -147,18 +148,29 @@ def _tell_apart(ours: Any, theirs: Any, other: str) -> str:
 
 
 def _keep_shared_metadata(merged: StreamClassifier, models: Sequence[Any]) -> None:
-    entries = [getattr(model, "metadata_", {}) for model in models]
+    if not any(hasattr(model, "metadata_") for model in models):
+        return
+    entries = [_all_metadata(model) for model in models]
     differing = {
         key
         for entry in entries
         for key in entry
         if not all(key in e and same_setting(e[key], entry[key]) for e in entries)
     }
+    kept = {key: value for key, value in entries[0].items() if key not in differing}
+    own = {name: kept.pop(name) for name in _own_sections(merged) if name in kept}
+    set_metadata(merged, deepcopy(kept), own)
     if differing:
-        kept = getattr(merged, "metadata_", {})
-        merged.metadata_ = {key: kept[key] for key in kept if key not in differing}
         warnings.warn(
             f"The models' metadata differ in {sorted(differing)}, so the merged model "
             "goes without those entries.",
             stacklevel=4,
         )
+
+
+def _all_metadata(model: StreamClassifier) -> dict[str, Any]:
+    return getattr(model, "metadata_", {}) | _own_sections(model)
+
+
+def _own_sections(model: StreamClassifier) -> dict[str, Any]:
+    return getattr(model, "_sections", {})

@@ -95,7 +95,8 @@ class LearnerOwner(BaseEstimator, metaclass=ABCMeta):
         def adopt() -> None:
             validate_data(self, X, reset=True, skip_check_array=True)
             self._install(learner, settings, classes)
-            self.__dict__.pop("metadata_", None)  # it spoke of the old model
+            for name in ("metadata_", "_sections"):  # they spoke of the old model
+                vars(self).pop(name, None)
 
         return learner, adopt
 

@@ -4,13 +4,15 @@ import errno
 import os
 import secrets
 import stat
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
 
-def write_atomically(path: str, chunks: Iterable[bytes]) -> None:
+def write_atomically(path: str | os.PathLike[str], chunks: Iterable[bytes]) -> None:
     """Write to what `path` leads to, keeping its permissions and, if allowed, owner."""
+    path = os.fsdecode(path)
     try:
         old = os.stat(path)
     except FileNotFoundError:
@@ -42,7 +44,7 @@ def _replace(target: str, chunks: Iterable[bytes], old: os.stat_result | None) -
             file.flush()
             if old is not None:
                 _copy_access(old, temporary)
-            os.fsync(file.fileno())
+            _sync(file.fileno())
         os.replace(temporary, target)
     except BaseException:
         with suppress(OSError):
@@ -60,10 +62,24 @@ def _copy_access(old: os.stat_result, path: str) -> None:
         os.chmod(path, stat.S_IMODE(old.st_mode))
 
 
+def _sync(descriptor: int) -> None:
+    os.fsync(descriptor)
+    if sys.platform == "darwin":
+        import fcntl
+
+        # There fsync stops at the drive's cache, which a power cut empties.
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+        except OSError as error:
+            # Some file systems, such as network shares, have no such command.
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+
+
 def _sync_folder(folder: str) -> None:
     with suppress(OSError):  # Windows and some network file systems cannot
         descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(descriptor)
+            _sync(descriptor)
         finally:
             os.close(descriptor)

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 # As in PNG, the odd bytes show up a transfer in text mode.
 MAGIC = b"\x89KOIL\r\n\x1a"
-FORMAT = 1
+FORMAT = 2
 
 _PREAMBLE = struct.Struct("<8sQQQ")  # magic, format, sizes of the document and arrays
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
@@ -25,8 +25,8 @@ def pack(document: Any, arrays: Sequence[bytes]) -> list[bytes]:
     return [*chunks, checksum.digest()]
 
 
-def unpack(file: BinaryIO) -> tuple[Any, memoryview]:
-    """The document and the array bytes of a file, if it is whole."""
+def unpack(file: BinaryIO) -> tuple[int, Any, memoryview]:
+    """The format, the document and the array bytes of a file, if it is whole."""
     preamble = file.read(_PREAMBLE.size)
     _check_magic(preamble)
     if len(preamble) < _PREAMBLE.size:
@@ -58,7 +58,7 @@ def unpack(file: BinaryIO) -> tuple[Any, memoryview]:
         raise ValueError(f"The file is corrupt: bad JSON ({error}).") from error
     if not isinstance(document, dict):
         raise ValueError("The file is corrupt: its JSON is not an object.")
-    return document, rest[text_size:end]
+    return version, document, rest[text_size:end]
 
 
 def _check_magic(start: bytes) -> None:

@@ -223,6 +223,7 @@ def test_damaged_settings_are_refused(run, damage):
     run(f"{TRAIN} -o model")
     model = koil.load("model")
     metadata = {key: entry | damage for key, entry in model.metadata_.items()}
+    model._sections = {}
     model.save("model", metadata=metadata)
     assert "cannot read the settings" in run("inspect model", expect=1).err
 

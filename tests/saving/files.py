@@ -16,10 +16,14 @@ def take_apart(path):
     return json.loads(content[32 : 32 + text_size]), content[32 + text_size : -32]
 
 
-def put_together(path, document, arrays, version=1):
+def put_together(path, document, arrays, version=2):
     text = document if isinstance(document, bytes) else json.dumps(document).encode()
     body = MAGIC + struct.pack("<3Q", version, len(text), len(arrays)) + text + arrays
     path.write_bytes(body + hashlib.sha256(body).digest())
+
+
+def learner_of(document):
+    return document["sections"]["learner"]
 
 
 def replace(document, trail, value):

@@ -18,8 +18,8 @@ ARCHIVE = Path(__file__).parent / "archive"
 N_CHECKED = 12
 
 
-def archive_path(Learner, form):
-    return ARCHIVE / f"format-{FORMAT}-{Learner.__name__}-{form}.koil"
+def archive_path(Learner, form, format=FORMAT):
+    return ARCHIVE / f"format-{format}-{Learner.__name__}-{form}.koil"
 
 
 def as_input(rows, form):

@@ -11,8 +11,8 @@ from tests.saving.make_archive import ARCHIVE, archive_path, as_input
 
 @each_learner
 @pytest.mark.parametrize("form", ["dense", "sparse"])
-def test_the_archive_covers_the_current_format(Learner, form):
-    assert type(koil.load(archive_path(Learner, form))) is Learner
+def test_the_archive_covers_every_learner(Learner, form):
+    assert type(koil.load(archive_path(Learner, form, format=1))) is Learner
 
 
 @pytest.mark.parametrize("old", sorted(ARCHIVE.glob("*.koil")), ids=lambda p: p.stem)

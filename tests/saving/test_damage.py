@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, eye_array
 import koil
 from koil import KOILClassifier, MKLClassifier
 from tests.samples import wide
-from tests.saving.files import put_together, replace, take_apart
+from tests.saving.files import learner_of, put_together, replace, take_apart
 
 
 def assert_refused(path, reason, **options):
@@ -50,7 +50,7 @@ def test_files_that_are_something_else(change, reason, model, path):
 
 
 @pytest.mark.parametrize(
-    ("version", "reason"), [(2, "2, newer.*Upgrade"), (0, "corrupt")]
+    ("version", "reason"), [(3, "3, newer.*Upgrade"), (0, "corrupt")]
 )
 def test_other_formats(version, reason, model, path):
     model.save(path)
@@ -73,7 +73,7 @@ STUCK = {"bit_generator": "MT19937", "state": {"key": [1] * 624, "pos": 10**9}}
 @pytest.mark.parametrize(
     ("trail", "value", "reason"),
     [
-        (["learner"], "Forest", "learner 'Forest'.*newer"),
+        (["class"], "Forest", "learner 'Forest'.*newer"),
         (["parameters", "depth"], 3, "parameter 'depth'.*newer"),
         (["settings", "C"], -1, "'C' must be"),
         (["settings", "budget"], 1, "exceed their budget"),
@@ -87,8 +87,7 @@ STUCK = {"bit_generator": "MT19937", "state": {"key": [1] * 624, "pos": 10**9}}
         (["classes", "dtype"], "|O", "unknown element type"),
         (["classes", "dtype"], "<U2000000", "does not fit in the file"),
         (["classes", "offset"], -8, "does not fit in the file"),
-        (["metadata", "a"], {"$": "set", "items": []}, "metadata.*JSON"),
-        (["metadata"], {"$": "eval"}, "'eval' is malformed or unknown"),
+        (["state"], {"$": "eval"}, "'eval' is malformed or unknown"),
         ([*BUFFERS, "gram", "shape"], [2**40, 2**20], "does not fit in the file"),
         ([*BUFFERS, "gram", "shape"], [-1], "impossible shape"),
         ([*BUFFERS, "gram", "dtype"], "<U1", "impossible values"),
@@ -100,6 +99,22 @@ STUCK = {"bit_generator": "MT19937", "state": {"key": [1] * 624, "pos": 10**9}}
 def test_damaged_fields_under_a_good_checksum(trail, value, reason, model, path):
     model.save(path)
     document, arrays = take_apart(path)
+    replace(learner_of(document), trail, value)
+    put_together(path, document, arrays)
+    assert_refused(path, reason)
+
+
+@pytest.mark.parametrize(
+    ("trail", "value", "reason"),
+    [
+        (["sections"], [], "no sections"),
+        (["sections", "forecast"], {}, "section 'forecast'.*newer"),
+        (["sections", "metadata", "a"], {"$": "set", "items": []}, "metadata.*JSON"),
+    ],
+)
+def test_damaged_sections(trail, value, reason, model, path):
+    model.save(path)
+    document, arrays = take_apart(path)
     replace(document, trail, value)
     put_together(path, document, arrays)
     assert_refused(path, reason)
@@ -109,10 +124,10 @@ def test_damaged_fields_under_a_good_checksum(trail, value, reason, model, path)
 def test_nothing_that_a_file_names_is_imported(name, model, path, monkeypatch):
     path.with_name("planted.py").write_text("class Thing: pass")
     monkeypatch.syspath_prepend(path.parent)
-    for trail in (["learner"], ["settings", "policy"], [*BUFFERS, "kernel", "name"]):
+    for trail in (["class"], ["settings", "policy"], [*BUFFERS, "kernel", "name"]):
         model.save(path)
         document, arrays = take_apart(path)
-        replace(document, trail, name)
+        replace(learner_of(document), trail, name)
         put_together(path, document, arrays)
         assert_refused(path, name)
     assert "planted" not in sys.modules
@@ -121,7 +136,7 @@ def test_nothing_that_a_file_names_is_imported(name, model, path, monkeypatch):
 def test_arrays_cannot_share_bytes_to_multiply_them(model, path):
     model.save(path)
     document, arrays = take_apart(path)
-    document["metadata"]["copies"] = [document["state"]["buffers"]["gram"]] * 100
+    document["copies"] = [learner_of(document)["state"]["buffers"]["gram"]] * 100
     put_together(path, document, arrays)
     assert_refused(path, "does not fit in the file")
 
@@ -129,7 +144,7 @@ def test_arrays_cannot_share_bytes_to_multiply_them(model, path):
 def test_row_starts_that_scipy_would_accept(path):
     KOILClassifier().fit(csr_array((2, 99)), [0, 1]).save(path)
     document, arrays = take_apart(path)
-    indptr = document["state"]["buffers"]["vectors"]["indptr"]
+    indptr = learner_of(document)["state"]["buffers"]["vectors"]["indptr"]
     starts = np.array([0, 10**9, 0], dtype=indptr["dtype"]).tobytes()
     at = indptr["offset"]
     put_together(path, document, arrays[:at] + starts + arrays[at + len(starts) :])
@@ -139,7 +154,7 @@ def test_row_starts_that_scipy_would_accept(path):
 def test_a_small_file_cannot_ask_for_many_members(path):
     MKLClassifier(kernels=["linear"]).fit(*wide(20)).save(path)
     document, arrays = take_apart(path)
-    document["settings"]["kernels"] *= 10**5
+    learner_of(document)["settings"]["kernels"] *= 10**5
     put_together(path, document, arrays)
     assert_refused(path, "max_memory")
 

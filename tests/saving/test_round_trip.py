@@ -17,7 +17,7 @@ from koil.kernels import Gaussian, Kernel, register_kernel
 from koil.policies import FIFO, Policy, register_policy
 from tests.learners import LEARNERS, each_learner, with_kernel
 from tests.samples import ring, wide
-from tests.saving.files import put_together, take_apart
+from tests.saving.files import learner_of, put_together, take_apart
 
 X, y = ring(300)
 
@@ -254,9 +254,10 @@ def test_parameters_that_a_file_lacks_get_their_defaults(path):
     model = KOILClassifier(kernel=Gaussian(), policy=Rotor(), budget=5).fit(X, y)
     model.save(path)
     document, arrays = take_apart(path)
-    for part in (document["parameters"], document["settings"]):
+    learner = learner_of(document)
+    for part in (learner["parameters"], learner["settings"]):
         del part["learning_rate"]
-    for policy in document["state"]["policies"]:
+    for policy in learner["state"]["policies"]:
         del policy["parameters"]["stride"], policy["state"]["stride"]
     put_together(path, document, arrays)
     assert_array_equal(

@@ -3,10 +3,12 @@
 import errno
 import os
 import stat
+from types import SimpleNamespace
 
 import pytest
 
 import koil
+from koil._persistence import atomic
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 
@@ -100,3 +102,27 @@ def test_errors_name_the_path_that_was_given(model, tmp_path):
         with pytest.raises(OSError):
             model.save(folder)
     assert not list(tmp_path.iterdir())
+
+
+@posix
+@pytest.mark.parametrize("answer", [None, errno.ENOTSUP, errno.EIO])
+def test_on_macos_the_drive_is_told_to_flush_too(answer, model, path, monkeypatch):
+    import fcntl
+
+    flushed = []
+
+    def flush(descriptor, command):
+        flushed.append((command, path.exists()))
+        if answer:
+            raise OSError(answer, "Refused")
+
+    monkeypatch.setattr(atomic, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", flush)
+    if answer == errno.EIO:
+        with pytest.raises(OSError, match="Refused"):
+            model.save(path)
+        assert not path.exists()
+    else:
+        model.save(path)
+        assert flushed == [(51, False), (51, True)]

@@ -1,0 +1,62 @@
+"""Bringing the document of an older file up to today's format, one format at a time.
+
+A migration describes the past, so it uses no name that today's learners may change.
+The values that it is given may be damaged; the learner checks what it returns.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+Document = dict[str, Any]
+State = dict[str, Any]
+
+
+def migrate(document: Document, format: int) -> dict[str, Any]:
+    """The sections of a decoded document of any format."""
+    for step in _STEPS[format - 1 :]:
+        document = step(document)
+    if not isinstance(document.get("sections"), dict):
+        raise ValueError("The file is corrupt: it has no sections.")
+    return document["sections"]
+
+
+def lift_command_entries(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """The sections that `koil train` kept in the metadata of format 1, if it did."""
+    encoding = metadata.get("feature_encoding")
+    if not (isinstance(encoding, dict) and {"schema", "scaler"} <= encoding.keys()):
+        return {}  # the user's own entry of that name, or none
+    names = "feature_encoding", "command_line"
+    return {name: metadata[name] for name in names if name in metadata}
+
+
+def _from_format_1(document: Document) -> Document:
+    """The document was one learner's fields, with the rest in its metadata."""
+    learner = dict(document)
+    release, metadata = learner.pop("koil", None), learner.pop("metadata")
+    name = learner["class"] = learner.pop("learner")
+    if name in _STATES_FROM_FORMAT_1:
+        learner["state"] = _STATES_FROM_FORMAT_1[name](learner["state"])
+    lifted = lift_command_entries(metadata)
+    users = {key: value for key, value in metadata.items() if key not in lifted}
+    sections = {"learner": learner, "metadata": users, **lifted}
+    return {"koil": release, "learner": name, "sections": sections}
+
+
+def _bayesian_from_format_1(state: State) -> State:
+    return state
+
+
+def _pairwise_from_format_1(state: State) -> State:
+    return state
+
+
+def _ensemble_from_format_1(state: State) -> State:
+    return state | {"members": list(map(_pairwise_from_format_1, state["members"]))}
+
+
+_STATES_FROM_FORMAT_1: dict[str, Callable[[State], State]] = {
+    "BayesianKOILClassifier": _bayesian_from_format_1,
+    "KOILClassifier": _pairwise_from_format_1,
+    "MKLClassifier": _ensemble_from_format_1,
+}
+_STEPS = [_from_format_1]
