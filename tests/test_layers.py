@@ -11,7 +11,7 @@ import koil
 
 # From the bottom up, as in CONTRIBUTING.md.
 LAYERS = [
-    ["_extras", "_labels", "_markdown", "_parameters"],
+    ["_extras", "_labels", "_markdown", "_matrices", "_parameters"],
     ["_core"],
     ["_plugins", "_conformance"],
     ["policies", "kernels"],

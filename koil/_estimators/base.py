@@ -14,10 +14,10 @@ from sklearn.utils.validation import validate_data
 
 from koil._core.learner import Learner
 from koil._estimators import features, labels
-from koil._estimators.features import Matrix
 from koil._estimators.owner import LearnerOwner
 from koil._estimators.saving import SavingMixin
 from koil._estimators.settings import make_rng
+from koil._matrices import Matrix
 
 # Fewer rows than this do not pay for a thread.
 _MIN_ROWS_PER_THREAD = 2048

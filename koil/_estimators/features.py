@@ -8,8 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
-# A dense array or a CSR matrix, of any numeric type and memory order.
-Matrix = Any
+from koil._matrices import Matrix, take
 
 # Sparse rows up to this width are quicker as dense ones.
 MAX_DENSIFIED_FEATURES = 64
@@ -88,8 +87,7 @@ def blocks(
     rows = range(X.shape[0]) if rows is None else rows
     size = _rows_per_block(X, sparse)
     for start in range(0, len(rows), size):
-        part = rows[start : start + size]
-        yield X[part.start : part.stop] if isinstance(part, range) else X[part]
+        yield take(X, rows[start : start + size])
 
 
 def _rows_per_block(X: Matrix, sparse: bool) -> int:

@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from koil._core.learner import Learner
 from koil._estimators import features
-from koil._estimators.features import Matrix
 from koil._estimators.settings import (
     Seed,
     check_n_jobs,
@@ -21,6 +20,7 @@ from koil._estimators.settings import (
     same_setting,
     with_plugins_made,
 )
+from koil._matrices import Matrix
 from koil._parameters import check_flag
 from koil.kernels._base import make_kernel
 from koil.policies._base import make_policy

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from koil._estimators.features import Matrix
+from koil._matrices import Matrix
 
 
 class SupportVectorsMixin:
