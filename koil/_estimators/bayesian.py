@@ -10,6 +10,7 @@ from scipy.special import ndtr
 from koil._core.bayesian.learner import BayesianLearner
 from koil._core.bayesian.uncertainty import Uncertainty
 from koil._estimators.base import StreamClassifier
+from koil._estimators.features import as_one_row
 from koil._estimators.settings import Budget, Seed, make_rng
 from koil._estimators.support import SupportVectorsMixin
 from koil._parameters import check_flag, check_real
@@ -128,6 +129,14 @@ class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
             self._learner.sparse,
             make_rng(0),
         )
+
+    def _similar(
+        self, x: ArrayLike
+    ) -> tuple[NDArray[np.int64], NDArray[np.uint8], NDArray[np.float64]]:
+        """For each stored vector: the rows learned before it, its side, and k(v, x)."""
+        matrix = self._check_scored(as_one_row(x))
+        with self._fitted_learner() as learner:
+            return learner.similar(matrix)
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:

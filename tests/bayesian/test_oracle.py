@@ -143,3 +143,15 @@ def test_every_vector_path(path):
         assert_agree(*both(X, y, budget=21), X)
     finally:
         simd.use_path(usual)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, csr_array])
+def test_the_similarities_to_a_raw_row(convert):
+    X, y = wide(100, n_features=70)
+    model, oracle = both(X, y, convert=convert)
+    arrivals, sides, similarities = model._similar(X[3])
+    order = np.argsort(arrivals)
+    assert_array_equal(arrivals[order], oracle.arrivals)
+    assert_array_equal(sides[order], y[oracle.arrivals])
+    expected = oracle.kernel(oracle.scaled(X[3:4]), oracle.scaled(oracle.rows))
+    assert_allclose(similarities[order], expected[0])

@@ -88,7 +88,8 @@ class ReferenceBayesian:
         ):
             self.rebase(self.settle())
         mean = self.decision_function(x[None])[0]
-        chance = np.clip(ndtr(-y * mean) / 0.04, 0.005, 1)
+        multiple = np.clip(1200 / (min(self.n_seen.values()) + 1), 2.5, 25)
+        chance = np.clip(multiple * ndtr(-y * mean), 0.005, 1)
         if self.lot < chance:
             self.update(x, y, mean, weight / chance)
         self.scaling.fresh.append((x, int(y > 0)))

@@ -22,6 +22,7 @@ from koil._core.bayesian.scaler cimport SCRATCH_A_VALUE, allocate_scratch
 from koil._core.buffers cimport NEGATIVE, NOBODY, POSITIVE
 from koil._core.candidates cimport Candidates
 from koil._core.learner cimport ROWS_SCORED_TOGETHER
+from koil._core.rows cimport Rows
 from koil._core.simd cimport simd
 
 
@@ -62,7 +63,9 @@ cdef class BayesianLearner(Learner):
         if score != NULL:
             score[0] = mean
 
-        chance = chance_to_update(y * mean)
+        chance = chance_to_update(
+            y * mean, min(self.buffers.n_seen[NEGATIVE], self.buffers.n_seen[POSITIVE])
+        )
         if self.lot < chance:
             self.update(x, y, mean, weight / chance)
         self.scaler.note_row(x, side)
@@ -234,6 +237,17 @@ cdef class BayesianLearner(Learner):
         weights = <double> AMPLITUDE * np.asarray(self.buffers.weights)[slots]
         vectors = self.raw.to_matrix(self.buffers.size)[slots]
         return vectors, weights, [len(side) for side in sides]
+
+    def similar(self, matrix):
+        """Each stored vector's arrival, side and similarity to the one row given."""
+        cdef Rows rows = Rows(self.scaler.scaled(matrix), self.sparse)
+        cdef Row x = rows.get(0)
+        cdef Py_ssize_t n = self.buffers.size
+        cdef double[::1] similarities = np.empty(n + 1)
+        self.buffers.compare(&x, &similarities[0])
+        sides = np.zeros(n, np.uint8)
+        sides[self.buffers.slots(POSITIVE)] = POSITIVE
+        return np.array(self.buffers.arrivals[:n]), sides, np.array(similarities[:n])
 
     def intercept(self):
         return <double> OFFSET * self.total_weight
