@@ -67,10 +67,9 @@ def test_a_row_is_scored_alike_in_and_out_of_a_step(combine):
 
 
 def test_a_member_that_loses_is_seldom_trained_and_never_scored():
-    X, y = make_synthetic("Syn1", random_state=0)
-    model = MKLClassifier(
-        kernels=[Gaussian(gamma=32), counted_linear], C=4, random_state=0
-    )
+    X, _ = ring(1000)
+    y = (X**2).sum(axis=1) < 1
+    model = MKLClassifier(kernels=["gaussian", counted_linear], C=4, random_state=0)
     calls.clear()
     model.fit(X, y)
     assert 0 < calls["linear"] < len(y) / 2
@@ -174,3 +173,22 @@ def test_the_fitted_attributes():
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises(ValueError, match=name):
         MKLClassifier(**{name: value}).fit(*ring(50))
+
+
+def test_a_member_that_is_seldom_trained_keeps_its_record_fresh():
+    X, y = ring(3000)
+    model = MKLClassifier(
+        kernels=["gaussian", Polynomial(3)], discount=1, random_state=0
+    )
+    state = model.fit(X, y)._learner.get_state()
+    assert state["members"][1]["buffers"]["n_seen"].min() < 128
+    assert [len(side) for side in state["readings"][1]] == [128, 128]
+
+
+def test_scores_follow_a_rising_rate_of_positives():
+    rng = np.random.default_rng(0)
+    y = rng.random(12_000) < np.repeat([0.03, 0.1, 0.4], 4000)
+    noise = rng.standard_normal((len(y), 3))
+    scores = MKLClassifier(budget=20, random_state=0).test_then_train(noise, y)
+    assert roc_auc_score(y, scores) > 0.65
+    assert np.abs(scores).max() < 1

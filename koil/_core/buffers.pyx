@@ -155,18 +155,24 @@ cdef class Buffers:
         """The slots of one side, oldest first."""
         return np.asarray(self.members)[side, :self.count[side]].copy()
 
-    def get_state(self):
-        """Copies of everything kept, by slot."""
+    def stored(self):
+        """Copies of the vectors, whether each is positive, and its arrival, by slot."""
         n = self.size
         positive = np.zeros(n, dtype=bool)
         positive[self.slots(POSITIVE)] = True
+        return self.vectors.to_matrix(n), positive, np.array(self.arrivals[:n])
+
+    def get_state(self):
+        """Copies of everything kept, by slot."""
+        n = self.size
+        vectors, positive, arrivals = self.stored()
         return {
             "kernel": self.kernel,
-            "vectors": self.vectors.to_matrix(n),
+            "vectors": vectors,
             "positive": positive,
             "weights": np.array(self.weights[:n]),
             "diagonal": np.array(self.diagonal[:n]),
-            "arrivals": np.array(self.arrivals[:n]),
+            "arrivals": arrivals,
             "n_seen": np.array(self.n_seen, dtype=np.int64),
             "gram": np.array(self.gram[:n, :n]) if self.keeps_gram else None,
         }

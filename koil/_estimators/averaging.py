@@ -26,6 +26,13 @@ _SPREADING_STEPS = 16
 
 def average_pairwise(states: Sequence[State], budgets: Sequence[int | None]) -> State:
     """The state whose f is the mean of theirs, weighted by rows, within `budgets`."""
+    return _average(states, budgets)[0]
+
+
+def _average(
+    states: Sequence[State], budgets: Sequence[int | None]
+) -> tuple[State, Slots]:
+    """That state, and which of all their vectors it keeps."""
     buffers = _stack_buffers(
         [
             state["buffers"]
@@ -51,24 +58,28 @@ def average_pairwise(states: Sequence[State], budgets: Sequence[int | None]) -> 
         buffers[key] = buffers[key][kept]
     buffers["weights"] = weights[kept]
     buffers["gram"] = gram.part(kept, kept) if len(kept) <= MAX_GRAM_CAPACITY else None
-    return states[0] | {
+    state = states[0] | {
         "n_rows": sum(state["n_rows"] for state in states),
         "buffers": buffers,
         "scale": 1.0,
         "values": gram.times(kept, kept, weights[kept]),
     }
+    return state, kept
 
 
 def average_ensembles(states: Sequence[State], budgets: Sequence[int | None]) -> State:
     """Member by member, each from the models in which it has not diverged."""
-    members, readings, log_weights = [], [], []
+    members, readings, arrivals, log_weights = [], [], [], []
+    states = _one_after_another(states)
     dropped = np.all([state["dropped"] for state in states], axis=0)
     diverged = np.all([state["diverged"] for state in states], axis=0)
     for i in range(len(dropped)):
         # A model that has only diverged members keeps one of them, not dropped.
         lost = [(state["dropped"][i], state["diverged"][i]) for state in states]
         sound = [s for s, fate in zip(states, lost, strict=True) if fate == min(lost)]
-        members.append(average_pairwise([s["members"][i] for s in sound], budgets))
+        member, kept = _average([state["members"][i] for state in sound], budgets)
+        members.append(member)
+        arrivals.append(np.concatenate([s["arrivals"][i] for s in sound])[kept])
         by_side = zip(*(state["readings"][i] for state in sound), strict=True)
         readings.append([_pool_readings(side) for side in by_side])
         logs = [state["log_weights"][i] for state in sound]
@@ -76,10 +87,31 @@ def average_ensembles(states: Sequence[State], budgets: Sequence[int | None]) ->
     return states[0] | {
         "members": members,
         "readings": readings,
+        "arrivals": arrivals,
+        "rates": _pool_rates(states),
         "log_weights": np.array(log_weights),
         "dropped": dropped if diverged.all() else dropped | diverged,
         "diverged": diverged,
     }
+
+
+def _one_after_another(states: Sequence[State]) -> list[State]:
+    """Renumber the ensembles' rows, so that no two different ones share an arrival."""
+    renumbered, n_rows = [], 0
+    for i, state in enumerate(states):
+        arrivals = [
+            np.where(a < 0, a * len(states) - i, a + n_rows) for a in state["arrivals"]
+        ]
+        renumbered.append(state | {"arrivals": arrivals})
+        n_rows += state["n_rows"]
+    return renumbered
+
+
+def _pool_rates(states: Sequence[State]) -> State:
+    rates = [state["rates"] for state in states]
+    recent = _shares_of_rows(states)[:, None] * [each["recent"] for each in rates]
+    counts = np.sum([each["counts"] for each in rates], axis=0)
+    return {"counts": counts, "recent": np.minimum(recent.sum(axis=0), counts)}
 
 
 def _pool_readings(records: Sequence[Floats]) -> Floats:

@@ -6,14 +6,15 @@ from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
+from koil._core.likeness import likeness
 from koil._core.pairwise.ensemble import EnsembleLearner
 from koil._estimators.averaging import average_ensembles
 from koil._estimators.base import StreamClassifier
-from koil._estimators.features import Matrix
+from koil._estimators.features import Matrix, as_one_row
 from koil._estimators.settings import Budget, Seed, pairwise_settings, resolve_budgets
 from koil._parameters import ParameterError, check_choice, check_real
 from koil.kernels import Gaussian, Polynomial
@@ -151,7 +152,7 @@ class MKLClassifier(StreamClassifier):
         supports = self._supports()
         parts = [vectors[:n_first] for vectors, _, (n_first, _) in supports]
         parts += [vectors[n_first:] for vectors, _, (n_first, _) in supports]
-        return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.vstack(parts)
+        return _stack(parts)
 
     @property
     def n_support_(self) -> NDArray[np.int32]:
@@ -163,6 +164,24 @@ class MKLClassifier(StreamClassifier):
         """Zero, of shape (1,): each member is centred before they are combined."""
         self._fitted_learner()
         return np.zeros(1)
+
+    def _similar(self, x: ArrayLike) -> tuple[NDArray[Any], ...]:
+        """Each stored row's arrival, its side and its likeness to the row `x`.
+
+        That is a mean over the kernels, by `weights_`. Arrivals are negative for rows
+        that were saved in format 1, which did not record them.
+        """
+        row = self._check_scored(as_one_row(x))
+        with self._fitted_learner() as ensemble:
+            buffers = [member.buffers for member in ensemble.learners]
+            vectors, positive, _ = zip(*(b.stored() for b in buffers), strict=True)
+            held = np.concatenate(ensemble.arrivals())
+            arrivals, first = np.unique(held, return_index=True)
+            weights = ensemble.weights()
+            kernels = [buffers[i].kernel for i in np.flatnonzero(weights)]
+            alike = likeness(kernels, row, _stack(vectors)[first], ensemble.sparse)
+        sides = np.concatenate(positive)[first].astype(np.intp)
+        return arrivals, sides, (weights[weights > 0, None] * alike).sum(axis=0)
 
     def _supports(self) -> list[Any]:
         with self._fitted_learner() as ensemble:
@@ -202,6 +221,10 @@ class MKLClassifier(StreamClassifier):
             ConvergenceWarning,
             stacklevel=3,
         )
+
+
+def _stack(parts: Sequence[Matrix]) -> Matrix:
+    return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.vstack(parts)
 
 
 def _make_kernels(kernels: object) -> list[KernelFunction]:

@@ -3,9 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from koil._core.likeness import likeness
 from koil._core.pairwise.learner import PairwiseLearner
 from koil._estimators.averaging import average_pairwise
 from koil._estimators.base import StreamClassifier
+from koil._estimators.features import as_one_row
 from koil._estimators.settings import Budget, Seed, pairwise_settings, resolve_budgets
 from koil._estimators.support import SupportVectorsMixin
 from koil.kernels._base import KernelFunction, make_kernel
@@ -104,6 +109,14 @@ class KOILClassifier(SupportVectorsMixin, StreamClassifier):
     ) -> PairwiseLearner:
         kernel = make_kernel(settings["kernel"])
         return PairwiseLearner(kernel=kernel, **pairwise_settings(settings), **shared)
+
+    def _similar(self, x: ArrayLike) -> tuple[NDArray[Any], ...]:
+        """Each stored vector's arrival, its side and its likeness to the row `x`."""
+        row = self._check_scored(as_one_row(x))
+        with self._fitted_learner() as learner:
+            vectors, positive, arrivals = learner.buffers.stored()
+            [alike] = likeness([learner.buffers.kernel], row, vectors, learner.sparse)
+        return arrivals, positive.astype(np.intp), alike
 
     def _merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
         budgets = resolve_budgets(self._settings["budget"], self.classes_)

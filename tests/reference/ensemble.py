@@ -48,17 +48,23 @@ class ReferenceMKL:
         step |= {"decays": False, "random_state": self.rng}
         self.members = [Member(ReferenceKOIL(n_features, k, **step)) for k in kernels]
         self.log_weights = np.zeros(len(kernels))
+        self.labels = []
 
     def chances(self):
         return np.exp(self.log_weights - self.log_weights.max())
 
     def step(self, x, y, weight):
+        n_same, n_other = self.labels.count(y), self.labels.count(-y)
+        period = np.clip(2 * (n_same // max(n_other, 1)), 2, 16)
+        self.labels.append(y)
         for i, chance in enumerate(self.chances()):
             member = self.members[i]
             if (chance == 1 or self.rng.random() < chance) and not member.is_waiting(y):
                 member.readings[y].append(member.read(x[None])[0])
                 loss = weight * member.learner.step(x, y, weight)
                 self.log_weights[i] -= self.discount * loss
+            elif i % period == n_same % period:
+                member.readings[y].append(member.read(x[None])[0])
 
     def fit(self, X, y, sample_weight=None):
         weights = np.ones(len(y)) if sample_weight is None else sample_weight
@@ -75,6 +81,14 @@ class ReferenceMKL:
             shares[shares < 0.02 * shares.max()] = 0
         return shares / shares.sum()
 
+    def rise(self, y):
+        """How much commoner the class has been of late than overall."""
+        came = np.array(self.labels[::-1]) == y
+        fading = (1 - 1 / 1024) ** np.arange(len(came))
+        return (fading[came].sum() + 16) / (fading.sum() * came.mean() + 16)
+
     def decision_function(self, X):
-        ask = Member.vote if self.combine == "vote" else Member.opinion
-        return self.weights() @ [ask(member, X) for member in self.members]
+        if self.combine == "vote":
+            return self.weights() @ [member.vote(X) for member in self.members]
+        mean = self.weights() @ [member.opinion(X) for member in self.members]
+        return np.tanh(np.arctanh(mean) + np.log(self.rise(1) / self.rise(-1)) / 4)

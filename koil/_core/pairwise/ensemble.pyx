@@ -2,22 +2,24 @@
 
 import numpy as np
 
+from koil._core.pairwise.format_1 import upgrade_ensemble
 from koil._core.state import read_array
 
 cimport cython
 from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY, isnan, sqrt
-from libc.stdint cimport uint8_t, uintptr_t
+from libc.stdint cimport int64_t, uint8_t, uintptr_t
 from libc.string cimport memset
 
 from koil._core.learner cimport Learner
+from koil._core.pairwise.class_rates cimport ClassRates
 from koil._core.pairwise.learner cimport (
     DIVERGED,
     KERNEL_OVERFLOWED,
     LEARNED,
     PairwiseLearner,
 )
-from koil._core.pairwise.member cimport SKIPPED, Member
+from koil._core.pairwise.member cimport READ_ONLY, SKIPPED, Member
 from koil._core.pairwise.track_record cimport WINDOW, TrackRecord
 from koil._core.row cimport Row
 from koil._core.simd cimport simd
@@ -40,6 +42,7 @@ cdef class EnsembleLearner(Learner):
     cdef Py_ssize_t n_members
     cdef double discount
     cdef bint votes
+    cdef ClassRates rates
 
     cdef double[::1] log_weights  # the largest is 0; -inf once dropped
     cdef double[::1] chances  # of being sampled: w / max(w)
@@ -58,6 +61,7 @@ cdef class EnsembleLearner(Learner):
             [<uintptr_t> <void*> member for member in self.members], dtype=np.uintp
         )
         self.n_members, self.discount, self.votes = len(kernels), discount, votes
+        self.rates = ClassRates()
         self.log_weights, self.chances, self.shares = np.zeros((3, self.n_members))
         self.diverged, self.unreported = np.zeros((2, self.n_members), dtype=np.uint8)
         self.reweigh()
@@ -68,10 +72,16 @@ cdef class EnsembleLearner(Learner):
     cdef int step(
         self, const Row* x, int side, double weight, double* score
     ) except -1 nogil:
-        cdef Py_ssize_t i
+        cdef int64_t period = self.rates.reading_period(side)
+        cdef Py_ssize_t i, next_reader = self.rates.counts[side] % period
+        cdef bint reads
         for i in range(self.n_members):
+            reads = i == next_reader
+            next_reader += reads * period
             if self.is_sampled(i) and not (<Member> self.at(i)).is_waiting(side):
                 (<Member> self.at(i)).plan(x, side, weight)
+            elif reads and self.is_alive(i):  # or its record would go stale
+                (<Member> self.at(i)).look(x)
             else:
                 (<Member> self.at(i)).outcome = SKIPPED
         self.refuse_if_all_overflow()
@@ -81,10 +91,13 @@ cdef class EnsembleLearner(Learner):
         # Plug-ins have had their say, so the row is learned by all or by none.
         for i in range(self.n_members):
             if (<Member> self.at(i)).outcome == LEARNED:
-                (<Member> self.at(i)).carry_out(side)
+                (<Member> self.at(i)).carry_out(side, self.n_rows)
                 self.penalise(i, (<Member> self.at(i)).loss)
+            elif (<Member> self.at(i)).outcome == READ_ONLY:
+                (<Member> self.at(i)).record.note(side, (<Member> self.at(i)).reading)
             elif (<Member> self.at(i)).outcome in (DIVERGED, KERNEL_OVERFLOWED):
                 self.drop(i)
+        self.rates.note(side)
         self.reweigh()
         return 0
 
@@ -176,6 +189,8 @@ cdef class EnsembleLearner(Learner):
                 leader = self.weights().argmax()
                 (<Member> self.members[leader]).learner.fail(KERNEL_OVERFLOWED)
         score[0] = tally.opinions / tally.shares
+        if not self.votes:
+            score[0] = self.rates.adjust(score[0])
         return 0
 
     cdef Py_ssize_t scratch_size(self) noexcept nogil:
@@ -189,6 +204,10 @@ cdef class EnsembleLearner(Learner):
 
     def weights(self):
         return np.asarray(self.shares) / np.sum(self.shares)
+
+    def arrivals(self):
+        """For each member, by slot: how many rows the ensemble had learned before."""
+        return [member.get_arrivals() for member in self.members]
 
     def all_diverged(self):
         return bool(np.all(self.diverged))
@@ -209,6 +228,8 @@ cdef class EnsembleLearner(Learner):
         return Learner.get_state(self) | {
             "members": [learner.get_state() for learner in self.learners],
             "readings": [member.record.get_readings() for member in self.members],
+            "arrivals": self.arrivals(),
+            "rates": self.rates.get_state(),
             "log_weights": np.where(dropped, 0.0, self.log_weights),
             "dropped": dropped,
             "diverged": np.array(self.diverged, dtype=bool),
@@ -217,15 +238,19 @@ cdef class EnsembleLearner(Learner):
     def set_state(self, state):
         cdef Member member
         n = self.n_members
+        if "rates" not in state:
+            state = upgrade_ensemble(state)
         log_weights = read_array(state, "log_weights", (n,))
         dropped = read_array(state, "dropped", (n,), bool)
-        if len(state["members"]) != n or len(state["readings"]) != n:
+        if any([len(state[key]) != n for key in ("members", "readings", "arrivals")]):
             raise ValueError(f"The saved members should be {n}, one for each kernel.")
         if dropped.all() or (log_weights > 0).any():
             raise ValueError("The saved members are all dropped, or weigh more than 1.")
         for i, member in enumerate(self.members):
             member.learner.set_state(state["members"][i])
             member.record = read_record(state["readings"][i])
+            member.set_arrivals(state["arrivals"][i])
+        self.rates.set_state(state["rates"])
         self.log_weights = np.where(dropped, -INFINITY, log_weights)
         self.diverged = read_array(state, "diverged", (n,), bool).astype(np.uint8)
         Learner.set_state(self, state)
