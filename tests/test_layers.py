@@ -19,6 +19,7 @@ LAYERS = [
     ["_estimators", "_features"],
     ["_rankers"],
     ["io", "evaluation", "alerts", "tuning", "datasets"],
+    ["_detector"],
     ["plot", "dask", "river", "_reproduce"],
     ["_cli", "__main__"],
 ]

@@ -1,0 +1,1 @@
+"""The `Detector`: from records and late labels to alerts and their reasons."""
