@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 from koil._estimators.base import StreamClassifier
 
@@ -49,6 +50,7 @@ class Ranker(ABC):
     """
 
     learner: StreamClassifier  # with the classes 0 and 1
+    n_columns: int  # source columns, in the order in which their names first come
 
     @abstractmethod
     def score(self, X: Rows) -> Floats:
@@ -85,6 +87,31 @@ class Ranker(ABC):
     @abstractmethod
     def rescore(self, traces: Rows) -> Floats:
         """Score traces with today's learner, free of what their own labels taught."""
+
+    def ablatable(self, x: Rows) -> Integers:
+        """The source columns that may have a part in the score of the row `x`."""
+        return np.arange(self.n_columns)
+
+    @abstractmethod
+    def ablate(self, x: Rows, masks: NDArray[np.bool_]) -> Floats:
+        """Score `x` once for each row of `masks`, and change nothing.
+
+        A mask has a cell for each `ablatable` column. Where that is True, a typical
+        value that tells nothing takes the place of the row's own.
+        """
+
+    @abstractmethod
+    def similar(self, x: Rows, n: int) -> tuple[Integers, Integers, Floats]:
+        """The lesson numbers, labels and similarities of the `n` vectors most like `x`.
+
+        The most alike comes first. Lessons count from 0, without those of weight 0; a
+        negative number means that it is not known.
+        """
+
+    def stored_lessons(self) -> Integers:
+        """The numbers of the lessons that the learner now holds as vectors."""
+        any_row = csr_array((1, self.learner.n_features_in_))
+        return np.unique(self.learner._similar(any_row)[0])
 
     @abstractmethod
     def get_state(self) -> dict[str, Any]:

@@ -10,10 +10,12 @@ from sklearn.base import clone
 
 from koil._core import replay
 from koil._core.calibration import Calibration
+from koil._core.state import read_array
 from koil._estimators.base import StreamClassifier
 from koil._estimators.merging import merge_models
 from koil._features.scaling import FixedScaling, total_variance
-from koil._rankers.base import Floats, Lessons, Ranker, Rows
+from koil._matrices import stack
+from koil._rankers.base import Floats, Integers, Lessons, Ranker, Rows
 from koil._rankers.learners import fill_in_gammas, make_learner, scales_itself
 
 __all__ = ["ScaledRanker", "make_learner"]
@@ -64,7 +66,7 @@ class ScaledRanker(Ranker):
         seen = sample if scaling is None else scaling.transform(sample)
         fill_in_gammas(model, 4 * total_variance(seen))
         model.partial_fit(sample[:0], np.zeros(0, np.int64), classes=[0, 1])
-        self._assemble(model, names, scaling, calibration)
+        self._assemble(model, names, scaling, calibration, _typical_row(seen))
 
     def _assemble(
         self,
@@ -72,6 +74,7 @@ class ScaledRanker(Ranker):
         names: Sequence[str | None] | None,
         scaling: FixedScaling | None,
         calibration: Calibration | None,
+        typical: Floats | None,
     ) -> Self:
         if names is not None and len(names) != learner.n_features_in_:
             raise ValueError(
@@ -80,6 +83,9 @@ class ScaledRanker(Ranker):
         self.learner = learner
         self.names = None if names is None else list(names)
         self._scaling, self._calibration = scaling, calibration
+        self._typical = typical  # as the learner sees it; None for a row of zeros
+        self._column_of = _source_columns(self.names, learner.n_features_in_)
+        self.n_columns = int(self._column_of.max()) + 1
         return self
 
     @classmethod
@@ -95,7 +101,8 @@ class ScaledRanker(Ranker):
         scaling = FixedScaling.from_state(scaler, n_features) if scaler else None
         if names is None and hasattr(learner, "feature_names_in_"):
             names = learner.feature_names_in_.tolist()
-        return cls.__new__(cls)._assemble(learner, names, scaling, None)
+        typical = _typical_row(learner.support_vectors_[: learner.n_support_[0]])
+        return cls.__new__(cls)._assemble(learner, names, scaling, None, typical)
 
     @property
     def calibrated(self) -> bool:
@@ -104,7 +111,10 @@ class ScaledRanker(Ranker):
 
     def score(self, X: Rows) -> Floats:
         self._check(X)
-        scores = self.learner._score(self._scaled(X), self.learner._learner)
+        return self._score_scaled(self._scaled(X))
+
+    def _score_scaled(self, rows: Rows) -> Floats:
+        scores = self.learner._score(rows, self.learner._learner)
         if self._calibration is not None:
             self._calibration.transform(scores)
         return scores
@@ -176,9 +186,41 @@ class ScaledRanker(Ranker):
     def rescore(self, traces: Rows) -> Floats:
         return self.score(traces)
 
+    def ablatable(self, x: Rows) -> Integers:
+        if self._typical is not None:
+            return np.arange(self.n_columns)
+        return np.unique(self._column_of[x.nonzero()[-1]])
+
+    def ablate(self, x: Rows, masks: NDArray[np.bool_]) -> Floats:
+        row = self._learner_row(x)
+        if self._typical is not None:
+            row = row.toarray() if sparse.issparse(row) else row
+            rows = np.where(masks[:, self._column_of], self._typical, row)
+            return self._score_scaled(rows)
+        row = sparse.csr_array(row)
+        row.eliminate_zeros()
+        places = np.searchsorted(self.ablatable(x), self._column_of[row.indices])
+        lines, cells = np.nonzero(~masks[:, places])
+        parts = row.data[cells], (lines, row.indices[cells])
+        return self._score_scaled(sparse.csr_array(parts, (len(masks), row.shape[1])))
+
+    def similar(self, x: Rows, n: int) -> tuple[Integers, Integers, Floats]:
+        lessons, sides, similarities = self.learner._similar(self._learner_row(x))
+        best = np.argsort(-similarities, kind="stable")[:n]
+        return lessons[best], sides[best].astype(np.int64), similarities[best]
+
+    def _learner_row(self, x: Rows) -> Rows:
+        """A dense row, or a CSR matrix of one, as a matrix for the learner."""
+        X = x.reshape(1, -1)
+        if self._typical is None or self.learner._learner.sparse:
+            X = sparse.csr_array(X, copy=True)
+        self._check(X)
+        return self._scaled(X)
+
     def get_state(self) -> dict[str, Any]:
         return {
             "names": self.names,
+            "typical": self._typical,
             "fixed_scaling": self._scaling and self._scaling.get_state(),
             "calibration": self._calibration and self._calibration.get_state(),
         }
@@ -186,11 +228,13 @@ class ScaledRanker(Ranker):
     @classmethod
     def from_state(cls, state: Mapping[str, Any], learner: StreamClassifier) -> Self:
         scaling, calibration = state["fixed_scaling"], state["calibration"]
+        shape = (learner.n_features_in_,)
         return cls.__new__(cls)._assemble(
             learner,
             state["names"],
             scaling and FixedScaling.from_state(scaling, learner.n_features_in_),
             calibration and Calibration.from_state(calibration),
+            None if state["typical"] is None else read_array(state, "typical", shape),
         )
 
     @classmethod
@@ -229,11 +273,26 @@ class ScaledRanker(Ranker):
         )
 
 
+def _source_columns(names: Sequence[str | None] | None, n_features: int) -> Integers:
+    """Each feature's source column. A feature without a name is one of its own."""
+    if names is None:
+        return np.arange(n_features)
+    places: dict[str | int, int] = {}
+    keys = [j if name is None else name for j, name in enumerate(names)]
+    return np.array([places.setdefault(key, len(places)) for key in keys])
+
+
+def _typical_row(X: Rows) -> Floats | None:
+    if sparse.issparse(X) or not X.shape[0]:
+        return None
+    return np.ma.median(np.ma.masked_invalid(X), axis=0).filled(0.0)
+
+
 def _take(earlier: Rows, X: Rows, rows: NDArray[np.int64]) -> Rows:
     """These rows of the two matrices stacked, without stacking them."""
     is_new = rows >= earlier.shape[0]
     if is_new.all():
         return X[rows - earlier.shape[0]]
     parts = earlier[rows[~is_new]], X[rows[is_new] - earlier.shape[0]]
-    both = sparse.vstack(parts, "csr") if sparse.issparse(X) else np.vstack(parts)
+    both = stack(parts)
     return both[np.argsort(np.argsort(is_new, kind="stable"))]

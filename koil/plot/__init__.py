@@ -2,11 +2,13 @@
 
 from koil.plot._metrics import auc_over_time, precision_recall, roc
 from koil.plot._models import auc_against, decision_boundary
+from koil.plot._reasons import reasons
 
 __all__ = [
     "auc_against",
     "auc_over_time",
     "decision_boundary",
     "precision_recall",
+    "reasons",
     "roc",
 ]

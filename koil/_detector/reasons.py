@@ -1,0 +1,137 @@
+"""Why a record has its score: each column's part in it, and the cases most like it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from koil._rankers.base import Floats, Ranker, Rows
+
+# A row with more columns than the root of this has them ablated in runs.
+_MOST_CELLS = 2**22
+_FEWEST_RUNS = 16
+_SHOWN = 8
+_WIDEST_TEXT = 40
+
+
+@dataclass(frozen=True)
+class Reason:
+    """What one column's value adds to a score, against a typical value."""
+
+    column: str
+    value: Any
+    contribution: float
+
+    def __repr__(self) -> str:
+        return (
+            f"Reason(column={self.column!r}, value={self.value!r}, "
+            f"contribution={self.contribution:+.3g})"
+        )
+
+
+@dataclass(frozen=True)
+class Case:
+    """A row that the learner has stored, and its kernel's similarity to the record."""
+
+    id: Hashable | None
+    label: Any
+    similarity: float
+
+    def __repr__(self) -> str:
+        return (
+            f"Case(id={self.id!r}, label={self.label!r}, "
+            f"similarity={self.similarity:.3g})"
+        )
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """A score taken apart. Print it for a table.
+
+    Attributes
+    ----------
+    baseline : float
+        The score of a record whose every value is typical.
+    reasons : tuple of Reason
+        Each `column`, its `value` and its `contribution`, the largest first.
+    similar : tuple of Case
+        The `id`, `label` and `similarity` of stored rows, the most alike first.
+    score : float
+        The baseline plus the contributions.
+    """
+
+    baseline: float
+    reasons: tuple[Reason, ...]
+    similar: tuple[Case, ...]
+
+    @property
+    def score(self) -> float:
+        return self.baseline + sum(reason.contribution for reason in self.reasons)
+
+    def terms(self, n: int) -> list[tuple[str, float]]:
+        """Return a caption and a size for the `n` weightiest reasons, then the rest."""
+        by_size = sorted(self.reasons, key=lambda reason: -abs(reason.contribution))
+        shown = sorted(by_size[:n], key=lambda reason: -reason.contribution)
+        terms = [(_caption(reason), reason.contribution) for reason in shown]
+        if rest := by_size[n:]:
+            caption = f"{len(rest):,} other column{'s' * (len(rest) > 1)}"
+            terms.append((caption, sum(reason.contribution for reason in rest)))
+        return terms
+
+    def __str__(self) -> str:
+        terms = [
+            *self.terms(_SHOWN),
+            ("baseline", self.baseline),
+            ("score", self.score),
+        ]
+        lines = [f"{size:+8.3f}  {caption}" for caption, size in terms]
+        lines += [
+            f"like {case.id!r}, labelled {case.label!r}: {case.similarity:.3f}"
+            for case in self.similar
+        ]
+        return "\n".join(lines)
+
+
+def contributions(ranker: Ranker, x: Rows) -> tuple[float, Floats]:
+    """Return a baseline and each source column's part, which add up to x's score.
+
+    A column's part is the mean of what it adds to a typical row and what the row loses
+    without it. That is its Shapley value if columns act at most in pairs, for two
+    scores a column. What is left over is shared in proportion to the parts' sizes.
+    """
+    places = ranker.ablatable(x)
+    n = min(len(places), max(_MOST_CELLS // max(len(places), 1), _FEWEST_RUNS))
+    runs = np.arange(len(places)) * n // max(len(places), 1)
+    without = np.arange(-1, n)[:, None] == runs
+    scores = ranker.ablate(x, np.concatenate([without, ~without]))
+    score, baseline = scores[0], scores[n + 1]
+
+    losses, gains = score - scores[1 : n + 1], scores[n + 2 :] - baseline
+    parts = (losses + gains) / 2
+    sizes = np.abs(losses) + np.abs(gains)
+    if not sizes.any():
+        sizes += 1.0
+    parts += (score - baseline - parts.sum()) * sizes / sizes.sum()
+
+    by_column = np.zeros(ranker.n_columns)
+    by_column[places] = (parts / np.bincount(runs))[runs]
+    return float(baseline), by_column
+
+
+def _caption(reason: Reason) -> str:
+    value = reason.value
+    if value is None or (isinstance(value, float) and np.isnan(value)):
+        text = "missing"
+    elif isinstance(value, float):
+        text = f"{value:.10g}"
+    else:
+        text = str(value)
+    return f"{_plain(reason.column)} = {_plain(text)}"
+
+
+def _plain(text: str) -> str:
+    """Short, on one line, and with nothing that a terminal would act on."""
+    if len(text) > _WIDEST_TEXT:
+        text = text[: _WIDEST_TEXT - 1] + "…"
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
