@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 import koil
-from koil._cli import demo, evaluate, inspect, reproduce, score, train
+from koil._cli import compare, demo, evaluate, inspect, reproduce, score, train
 from koil._cli.plugins import plugin_advice
 from koil._cli.progress import erase_line
 from koil._cli.spelling import with_flags
@@ -17,6 +17,7 @@ COMMANDS = [
     train,
     score,
     evaluate,
+    compare,
     inspect,
     demo,
     reproduce,

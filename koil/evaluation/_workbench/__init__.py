@@ -1,0 +1,1 @@
+"""`compare`: candidates and streams make runs, and runs make a comparison."""

@@ -1,0 +1,106 @@
+"""The learners to compare: one for each combination of the choices given."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from koil._estimators.base import StreamClassifier
+from koil._parameters import ParameterError
+from koil._rankers.learners import make_learner
+from koil.kernels._base import make_kernel
+from koil.policies._base import make_policy
+
+Choices = Sequence[Any] | Mapping[str, Any]  # a mapping names them
+_Named = tuple[str, Any]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    family: str  # shared by those that differ only in their budget
+    learner: StreamClassifier
+
+
+def make_candidates(
+    learners: Choices,
+    policies: Choices,
+    kernels: Choices,
+    budgets: Sequence[Any],
+    settings: Mapping[str, Sequence[Any]],
+) -> list[Candidate]:
+    """A setting that only some candidates have applies to those."""
+    candidates, unused, known = [], set(settings), set()
+    named_learners = _named("learners", learners) or [("koil", "koil")]
+    for (learner_name, learner), policy, kernel in product(
+        named_learners,
+        _named("policies", policies) or [None],
+        _named("kernels", kernels) or [None],
+    ):
+        model = _assemble(learner, policy, kernel)
+        words = [choice[0] for choice in (policy, kernel) if choice]
+        if len(named_learners) > 1 or not words:
+            words.insert(0, learner_name)
+        parameters = model.get_params().keys()
+        known |= parameters
+        unused -= parameters
+        grid = {name: settings[name] for name in settings if name in parameters}
+        if len(_listed("budgets", budgets)):
+            grid["budget"] = budgets
+        candidates += _vary(model, words, grid)
+    if unused:
+        raise ValueError(
+            f"No candidate has the parameter {min(unused)!r}. They have "
+            f"{', '.join(sorted(known))}."
+        )
+    return candidates
+
+
+def _assemble(learner: Any, policy: _Named | None, kernel: _Named | None) -> Any:
+    """An unfitted learner whose plug-ins are instances, which workers need not find."""
+    is_instance = isinstance(learner, StreamClassifier)
+    model = clone(learner) if is_instance else make_learner(learner)
+    model.policy = make_policy(policy[1] if policy else model.policy)
+    if hasattr(model, "kernel"):
+        model.kernel = make_kernel(kernel[1] if kernel else model.kernel)
+    elif chosen := kernel[1] if kernel else model.kernels:
+        members = chosen if isinstance(chosen, list | tuple) else [chosen]
+        model.kernels = [make_kernel(member) for member in members]
+    return model
+
+
+def _vary(
+    model: Any, words: list[str], grid: Mapping[str, Sequence[Any]]
+) -> Iterator[Candidate]:
+    for values in product(*(_listed(name, grid[name]) for name in grid)):
+        point = dict(zip(grid, values, strict=True))
+        varied = {n: f"{n}={value}" for n, value in point.items() if len(grid[n]) > 1}
+        name = " ".join([*words, *varied.values()])
+        varied.pop("budget", None)
+        family = " ".join([*words, *varied.values()])
+        yield Candidate(name, family, clone(model).set_params(**point))
+
+
+def _named(parameter: str, choices: Choices) -> list[_Named]:
+    if isinstance(choices, Mapping):
+        return [(str(name), choice) for name, choice in choices.items()]
+    # A list of (name, choice) may give one name twice, as a mapping cannot.
+    return [
+        choice if isinstance(choice, tuple) else (_name(choice), choice)
+        for choice in _listed(parameter, choices)
+    ]
+
+
+def _name(choice: Any) -> str:
+    if isinstance(choice, list):
+        return ",".join(map(_name, choice))
+    return " ".join(str(getattr(choice, "__name__", choice)).split())
+
+
+def _listed(parameter: str, values: Any) -> Sequence[Any]:
+    if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray):
+        raise ParameterError(parameter, "a list of the values to compare", values)
+    return list(values)
