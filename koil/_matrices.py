@@ -1,6 +1,7 @@
-"""Joining and picking rows, alike for dense and sparse matrices."""
+"""Joining and picking rows, alike for arrays, sparse matrices and DataFrames."""
 
 from collections.abc import Iterable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,10 @@ Matrix = Any
 def stack(parts: Iterable[Matrix]) -> Matrix:
     """A new matrix with the rows of all the parts; CSR if any part is sparse."""
     parts = list(parts)
+    if all(hasattr(part, "iloc") for part in parts):
+        return import_module("pandas").concat(parts)
     if not any(map(sparse.issparse, parts)):
-        return np.vstack(parts)
+        return np.concatenate(parts)
     return sparse.vstack(
         [part if sparse.issparse(part) else sparse.csr_matrix(part) for part in parts],
         format="csr",
@@ -26,4 +29,4 @@ def take(X: Matrix, rows: range | slice | NDArray[Any]) -> Matrix:
     """These rows of `X`, by place or by mask. A range of dense rows is not copied."""
     if isinstance(rows, range) and rows.step > 0:
         rows = slice(rows.start, rows.stop, rows.step)
-    return X[rows]
+    return X.iloc[rows] if hasattr(X, "iloc") else X[rows]

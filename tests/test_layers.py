@@ -12,6 +12,7 @@ import koil
 # From the bottom up, as in CONTRIBUTING.md.
 LAYERS = [
     ["_extras", "_labels", "_markdown", "_matrices", "_parameters"],
+    ["_waiting"],
     ["_core"],
     ["_plugins", "_conformance"],
     ["policies", "kernels"],

@@ -39,6 +39,20 @@ def label_average(
     return running_average(find_positives(y, positive), 0.0, rate)[:-1]
 
 
+def late_average(
+    is_positive: NDArray[np.bool_],
+    n_scored: NDArray[np.int64],
+    n_rows: int,
+    start: float,
+) -> NDArray[np.float64]:
+    """Return the average before each of `n_rows` rows, and after the last.
+
+    Each label comes once its number in `n_scored` of those rows have been scored.
+    """
+    n_known = np.searchsorted(n_scored, np.arange(n_rows + 1), side="right")
+    return running_average(is_positive, start)[n_known]
+
+
 def running_average(
     is_positive: NDArray[np.bool_], start: float, rate: float = DEFAULT_RATE
 ) -> NDArray[np.float64]:

@@ -1,6 +1,6 @@
 """Matching labels that come late to the scores that their rows were given."""
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from numbers import Integral
 from typing import Any
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
 from koil._labels import check_scores, find_positives
+from koil._waiting import Waiting
 from koil.evaluation._evaluator import Evaluator
 
 
@@ -49,7 +50,7 @@ class DelayedEvaluator(Evaluator):
         self.max_waiting = max_waiting
         self.n_expired = 0
         self.n_unmatched = 0
-        self._waiting: OrderedDict[Hashable, float] = OrderedDict()
+        self._waiting: Waiting[float] = Waiting()
 
     @property
     def n_waiting(self) -> int:
@@ -77,9 +78,8 @@ class DelayedEvaluator(Evaluator):
             raise ValueError(f"Two rows that wait for labels have the ID {repeated!r}.")
 
         self._waiting.update(arrivals)
-        while self.max_waiting is not None and self.n_waiting > self.max_waiting:
-            self._waiting.popitem(last=False)
-            self.n_expired += 1
+        self._waiting.limit = self.max_waiting
+        self.n_expired += len(list(self._waiting.overflow()))
 
     def resolve(self, ids: Hashable | Iterable[Hashable], y: ArrayLike) -> None:
         """Add rows to the metrics, with the scores that were recorded for them.

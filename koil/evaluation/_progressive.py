@@ -1,6 +1,5 @@
 """Test-then-train evaluation of a learner, with labels on time or late."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
 from koil._labels import find_positives
-from koil.evaluation._control import running_average
+from koil._waiting import Backlog, join, select
+from koil.evaluation._control import late_average, running_average
 from koil.evaluation._evaluator import Evaluator
 from koil.evaluation._ranking import Floats
 
@@ -52,7 +52,7 @@ class ProgressiveValidation:
         )
         self._classes = getattr(model, "classes_", None) if classes is None else classes
         self._label_average = 0.0
-        self._waiting: _Rows | None = None
+        self._waiting = Backlog()
 
     def update(self, X: Any, y: ArrayLike, *, delay: ArrayLike = 0) -> Floats:
         """Test and train on the next batch of the stream.
@@ -96,12 +96,11 @@ class ProgressiveValidation:
 
     def finish(self) -> None:
         """Learn the rows that still wait, in the order that their labels are due."""
-        if self._waiting:
-            rows = self._waiting.take(np.argsort(self._waiting.due, kind="stable"))
-            self.model.partial_fit(rows.X, rows.y)
-            is_positive = rows.y == self.learner.positive
+        if rows := self._waiting.due_by(np.inf):
+            self.model.partial_fit(rows["X"], rows["y"])
+            is_positive = rows["y"] == self.learner.positive
             self._label_average = running_average(is_positive, self._label_average)[-1]
-            self._waiting = None
+            self._waiting.advance(np.inf)
 
     def _choose_classes(self, labels: NDArray[Any]) -> tuple[list[Any], Any]:
         classes = np.unique(labels if self._classes is None else self._classes).tolist()
@@ -126,42 +125,24 @@ class ProgressiveValidation:
         """Return the scores, and the label average before each row and at the end."""
         end = self.learner.n_rows + len(labels)
         arrivals = np.arange(self.learner.n_rows, end)
-        batch = _Rows(_as_table(X), labels, arrivals + delays)
-        unlearned = self._waiting.join(batch) if self._waiting else batch
-        is_due = unlearned.due < end
+        due = arrivals + delays + 1
+        batch = {"X": _as_table(X), "y": labels, "row": arrivals, "due": due}
+        earlier, rows, n_scored = self._waiting.timetable(arrivals, due, end)
+        lessons = select(join([earlier, batch]) if earlier else batch, rows)
 
         # One pass does both jobs: a row comes once with weight 0, to be scored, and
         # again with weight 1 when its label is due.
-        events = _Rows(batch.X, labels, arrivals).join(unlearned.take(is_due))
-        order = np.argsort(events.due, kind="stable")
-        events, is_lesson = events.take(order), order >= len(labels)
+        turns = np.append(np.arange(len(labels)) + 0.5, n_scored)
+        order = np.argsort(turns, kind="stable")
+        events, is_lesson = select(join([batch, lessons]), order), order >= len(labels)
         scores = self.model.test_then_train(
-            events.X, events.y, classes=classes, sample_weight=is_lesson.astype(float)
+            events["X"], events["y"], classes=classes, sample_weight=1.0 * is_lesson
         )
-        self._waiting = None if is_due.all() else unlearned.take(~is_due)
+        self._waiting.advance(end, batch)
 
-        averages = running_average(events.y[is_lesson] == positive, self._label_average)
-        lessons_before = np.cumsum(is_lesson)[~is_lesson]
-        return scores[~is_lesson], np.append(averages[lessons_before], averages[-1])
-
-
-@dataclass(frozen=True)
-class _Rows:
-    """Labelled rows, each to be learned just after row number `due` is scored."""
-
-    X: Any
-    y: NDArray[Any]
-    due: NDArray[np.int64]
-
-    def take(self, rows: NDArray[Any]) -> "_Rows":
-        X = self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
-        return _Rows(X, self.y[rows], self.due[rows])
-
-    def join(self, other: "_Rows") -> "_Rows":
-        return _Rows(
-            _stack([self.X, other.X]),
-            np.concatenate([self.y, other.y]),
-            np.concatenate([self.due, other.due]),
+        is_positive, start = lessons["y"] == positive, self._label_average
+        return scores[~is_lesson], late_average(
+            is_positive, n_scored, len(labels), start
         )
 
 
@@ -169,16 +150,6 @@ def _as_table(X: Any) -> Any:
     if sparse.issparse(X):
         return X.tocsr()
     return X if hasattr(X, "iloc") else np.asarray(X)
-
-
-def _stack(tables: list[Any]) -> Any:
-    if any(sparse.issparse(table) for table in tables):
-        return sparse.vstack([sparse.csr_array(t) for t in tables], format="csr")
-    if all(hasattr(table, "iloc") for table in tables):
-        import pandas  # Already imported by whoever made these frames.
-
-        return pandas.concat(tables)
-    return np.concatenate(tables)
 
 
 def _check_delays(delay: ArrayLike, n_rows: int) -> NDArray[np.int64]:
