@@ -1,5 +1,6 @@
 import json
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -40,6 +41,96 @@ def test_false_positive_rate_is_held_and_positives_alert(stream):
     assert alerts[IS_POSITIVE].mean() > 0.95
     assert threshold.n_alerts == alerts[~IS_POSITIVE].sum()
     assert threshold.n_counted == (~IS_POSITIVE).sum()
+
+
+@pytest.mark.parametrize("period", [6000, 19_000, 60_000])
+@pytest.mark.parametrize("height", [1, 2, 4])
+def test_scores_that_cycle_leave_no_long_silence(period, height):
+    scores = NOISE + height * np.sin(2 * np.pi * ROW / period)
+    alerts = AlertThreshold(alert_rate=0.01).update(scores)
+    assert alerts.mean() == pytest.approx(0.01, rel=0.2)
+    assert np.diff(np.flatnonzero(alerts), append=N).max() < 4000
+
+
+def late_labels(delay, n=N):
+    """Each row's label, `delay` rows after it or at the end; some never come."""
+    rows = np.flatnonzero(ROW[:n] % 50)
+    due = np.minimum(rows + 1 + np.broadcast_to(delay, n)[rows], n)
+    order = np.argsort(due, kind="stable")
+    return SimpleNamespace(
+        rows=rows[order], n_scored=due[order], y=IS_POSITIVE[rows[order]]
+    )
+
+
+@pytest.mark.parametrize("delay", [300, 5000, 20_000])
+def test_late_labels_hold_the_rate_without_swinging(delay):
+    threshold = AlertThreshold(false_positive_rate=0.01)
+    alerts = threshold.run(NOISE, late_labels(delay))
+    by_period = alerts[30_000:].reshape(-1, 10_000).mean(axis=1)
+    assert by_period == pytest.approx(0.01, rel=0.35)
+    assert alerts[30_000:].mean() == pytest.approx(0.01, rel=0.2)
+    assert threshold.n_alerts == alerts[~IS_POSITIVE & (ROW % 50 > 0)].sum()
+
+
+def test_a_flood_while_labels_are_late_is_not_followed_by_silence():
+    scores = NOISE + 10 * (ROW > 20_000)
+    alerts = AlertThreshold(false_positive_rate=0.01).run(scores, late_labels(5000))
+    assert alerts[20_001:25_000].all()
+    assert alerts[35_000:].mean() == pytest.approx(0.01, rel=0.2)
+
+
+@pytest.mark.parametrize("kind", ["alert_rate", "false_positive_rate"])
+def test_single_rows_get_the_decisions_of_a_batch(kind):
+    n = 8000
+    scores = (NOISE[:n] + 4 * np.sin(ROW[:n] / 500)).round()
+    single, batch = (AlertThreshold(**{kind: 0.02}) for _ in range(2))
+    alerts = []
+    for score, y in zip(scores, IS_POSITIVE, strict=False):
+        alerts.append(single.decide(score))
+        single.count(score, alerts[-1], y)
+    np.testing.assert_array_equal(alerts, batch.update(scores, IS_POSITIVE[:n]))
+    assert single.to_dict() == batch.to_dict()
+
+
+@pytest.mark.parametrize("chunk", [13, 8000])
+def test_a_run_is_its_decisions_and_counts_in_order(chunk):
+    n = 8000
+    scores = (NOISE[:n] + 4 * np.sin(ROW[:n] / 500)).round()
+    labels = late_labels(np.random.default_rng(2).integers(900, size=n), n)
+    single, batch = (AlertThreshold(false_positive_rate=0.02) for _ in range(2))
+    expected, alerts = [], []
+    for row, n_scored, y in zip(labels.rows, labels.n_scored, labels.y, strict=True):
+        expected.extend(map(single.decide, scores[len(expected) : n_scored]))
+        single.count(scores[row], expected[row], y)
+    for start in range(0, n, chunk):
+        due = (labels.n_scored > start) & (labels.n_scored <= start + chunk)
+        part = SimpleNamespace(
+            rows=labels.rows[due],
+            n_scored=labels.n_scored[due] - start,
+            y=labels.y[due],
+        )
+        alerts.extend(batch.run(scores[start:][:chunk], part, scores[:start], alerts))
+        batch = AlertThreshold.from_dict(batch.to_dict())
+    assert alerts == expected
+    assert batch.to_dict() == single.to_dict()
+
+
+def test_comparing_and_refusing_change_nothing():
+    threshold = AlertThreshold(false_positive_rate=0.01)
+    threshold.update(NOISE, IS_POSITIVE)
+    before, level = threshold.to_dict(), threshold.threshold
+    np.testing.assert_array_equal(threshold.exceeds(NOISE), level < NOISE)
+    assert (threshold.exceeds(level), threshold.exceeds(9)) == (False, True)
+    too_soon = SimpleNamespace(rows=[1], n_scored=[1], y=[0])
+    for refused, reason in [
+        (lambda: threshold.decide(np.nan), "not finite"),
+        (lambda: threshold.count(0.0, False, None), "missing"),
+        (lambda: threshold.count(0.0, False, 2), "positive="),
+        (lambda: threshold.run([0.0, 1.0], too_soon), "after the score"),
+    ]:
+        with pytest.raises(ValueError, match=reason):
+            refused()
+    assert threshold.to_dict() == before
 
 
 def test_scores_that_only_rise_cannot_flood():
@@ -124,6 +215,9 @@ def test_bad_rates_are_refused(options):
         {"excess": None},
         {"excess": -1e9},
         {"n_rows": -1},
+        {"n_waiting": 1},
+        {"late_excess": float("nan")},
+        {"hurried_blocks": -1},
         {
             "blocks": [
                 {"n_rows": 10**6, "n_alerts": 0, "scores": [], "tie_breakers": []}
