@@ -15,7 +15,7 @@ from pyarrow import csv
 
 from koil.io._header import find_header
 from koil.io._limits import MAX_LINE_BYTES
-from koil.io._lines import Lines, split_lines
+from koil.io._lines import Lines, split_lines, text_of
 from koil.io._names import Names, check_width
 from koil.io._options import Options
 from koil.io._records import (
@@ -25,10 +25,13 @@ from koil.io._records import (
     split_record,
     squeeze_spaces,
 )
-from koil.io._report import InputError
-from koil.io._rows import Chunk, Expected, LineNumbers, matches
+from koil.io._rows import Chunk, Expected, LineNumbers, matches, without_bad_rows
 
 _PADDING = " \t\0\xa0"
+_OPEN_QUOTE = (
+    'a quote (") opens a cell here and is not closed at the end of that cell, '
+    f"within the limit of {MAX_LINE_BYTES:,} bytes."
+)
 
 
 class CsvTable:
@@ -44,6 +47,7 @@ class CsvTable:
         self.header = Names(names)
         self.separator: str | None = record.separator
         self._separator = record.separator
+        self._filler = b" \t\0\n" + record.separator.encode()
         self._width = len(names)
         self._header_cells = [cell.strip() for cell in record.cells[: self._width]]
         # If the first row ends in spare separators, all must. An empty cell too many
@@ -54,8 +58,11 @@ class CsvTable:
         unfinished = b""  # A record that is still inside quotes.
         while True:
             block, first = self._lines.take()
-            if not block:
-                break
+            is_last = not block
+            if is_last and (not unfinished or self._lines.was_cut):
+                return
+            if not unfinished and not block.lstrip(self._filler):
+                continue
             if self._separator == " ":
                 block = squeeze_spaces(block)
             if unfinished:
@@ -64,16 +71,14 @@ class CsvTable:
             self._n_cells = self._n_cells or self._count_first_row(block)
             cells = self._parse_regular(block, len(numbers))
             if cells is None:
-                unfinished = yield from self._parse_irregular(block, numbers)
+                unfinished = yield from self._parse_irregular(block, numbers, is_last)
             else:
                 unfinished = b""
                 yield self._without_filler(Chunk(cells, numbers))
-        if unfinished:
-            raise self._open_quote(first - unfinished.count(b"\n"))
 
     def _count_first_row(self, block: bytes) -> int:
         """Return how many cells a row has, or 0 if the block holds none yet."""
-        start = 0
+        start = block.rfind(b"\n", 0, len(block) - len(block.lstrip(self._filler))) + 1
         with suppress(OpenQuote, StrayQuote):
             while start < len(block):
                 cells, start = split_record(block, start, self._separator)
@@ -101,67 +106,78 @@ class CsvTable:
         return cells
 
     def _parse_irregular(
-        self, block: bytes, numbers: LineNumbers
+        self, block: bytes, numbers: LineNumbers, is_last: bool
     ) -> Generator[Chunk, None, bytes]:
-        """Yield the rows before any fault, and return an unfinished last record."""
+        """Yield the rows that are good, and return an unfinished last record."""
         lines = split_lines(block)
         starts = np.frombuffer(lines.buffers()[1], np.int32)
-        keep = np.ones(len(lines), bool)
-        parts, done, unfinished, fault = [], 0, b"", None
-        for index in self._odd_lines(lines, b'"' in block):
+        keep, odd = self._classify(lines, b'"' in block)
+        mended, faults, done, unfinished = {}, {}, 0, b""
+        for index in odd:
             start, line = int(starts[index]), int(numbers[index])
             if start < done:
                 continue
-            parts.append(block[done:start])
             try:
-                record, done = self._mend(block, start, line)
+                record, done, fault = self._mend(block, start, line)
             except OpenQuote:
-                unfinished = block[start:]
-            except InputError as error:
-                fault = error
-            if unfinished or fault:
-                keep[index:], done = False, len(block)
-                break
-            parts.append(record)
+                if not is_last and len(block) - start <= MAX_LINE_BYTES:
+                    keep[index:], unfinished = False, block[start:]
+                    break
+                record, done, fault = b"", int(starts[index + 1]), _OPEN_QUOTE
             keep[index + bool(record) : index + block.count(b"\n", start, done)] = False
+            if record:
+                mended[index] = record
+            elif fault:
+                faults[line] = fault
+                if not self._report.skips_bad_rows:
+                    keep[index:] = False
+                    break
+        rows = Chunk.of([pa.nulls(0, pa.string())] * self._width, numbers[:0])
         if keep.any():
-            cells = self._parse(b"".join([*parts, block[done:]]))
-            yield self._without_filler(Chunk(cells, numbers[keep]))
-        if fault:
-            raise fault
+            is_mended = np.isin(np.arange(len(keep)), list(mended))
+            records = pa.array(mended.values(), pa.string())
+            texts = pc.replace_with_mask(lines, is_mended, records).filter(keep)
+            cells = self._parse(text_of(texts))
+            rows = self._without_filler(Chunk(cells, numbers[keep]))
+        yield from without_bad_rows(rows, faults, self._report)
         return unfinished
 
-    def _odd_lines(self, lines: pa.Array, has_quotes: bool) -> list[int]:
-        """Return all but the lines with the right count of cells and simple quotes."""
+    def _classify(
+        self, lines: pa.Array, has_quotes: bool
+    ) -> tuple[NDArray[np.bool_], list[int]]:
+        """Say which lines hold something, and list those that pyarrow cannot take."""
+        keep = pc.binary_length(lines).to_numpy() > 1
+        places, lines = np.flatnonzero(keep), lines.filter(keep)
         mark = f"\\x{ord(self._separator):02x}"
         cell = f'("[^"{mark}]*"|[^"{mark}]*)'
         spare = mark * max(self._n_cells - self._width, 0)
         n_cells = pc.count_substring(lines, self._separator).to_numpy() + 1
-        regular = n_cells == self._n_cells
+        odd = n_cells != self._n_cells
         if has_quotes or spare:
-            regular &= matches(lines, f"^{cell}({mark}{cell})*{spare}\n$")
-        if self._n_cells == 1:
-            regular &= ~matches(lines, "^\n")
-        return np.flatnonzero(~regular).tolist()
+            odd |= ~matches(lines, f"^{cell}({mark}{cell})*{spare}\n$")
+        places, lines = places[odd], lines.filter(odd)
+        is_blank = matches(lines, f'^(""|[ \\t\\x00]*)({mark}(""|[ \\t\\x00]*))*\n$')
+        keep[places[is_blank]] = False
+        return keep, places[~is_blank].tolist()
 
-    def _mend(self, block: bytes, start: int, line: int) -> tuple[bytes, int]:
-        """Return a record as pyarrow needs it (empty, if it is no row) and its end."""
+    def _mend(self, block: bytes, start: int, line: int) -> tuple[bytes, int, str]:
+        """Return a record as pyarrow needs it, if it is a row; its end; its fault."""
         try:
             cells, end = split_record(block, start, self._separator)
-        except OpenQuote:
-            if len(block) - start <= MAX_LINE_BYTES:
-                raise
-            raise self._open_quote(line) from None
         except StrayQuote:
-            raise self._open_quote(line) from None
-        if end - start > MAX_LINE_BYTES + 1:
-            raise self._open_quote(line)
+            end = None
+        if end is None or end - start > MAX_LINE_BYTES + 1:
+            return b"", block.index(b"\n", start) + 1, _OPEN_QUOTE
         if self._is_filler(cells):
-            return b"", end
-        check_width(len(cells), self._report, line)
+            return b"", end, ""
+        if not self._report.skips_bad_rows:
+            check_width(len(cells), self._report, line)
+        self._n_cells = self._n_cells or self._width
         if len(cells) != self._n_cells or not self._ends_empty(cells):
-            raise self._wrong_width(len(cells), line)
-        return join_record(cells, self._separator), end
+            n_more = block.count(b"\n", start, end) - 1
+            span = f" Its quotes run on to line {line + n_more}." * bool(n_more)
+            return b"", end, self._wrong_width(len(cells)) + span
+        return join_record(cells, self._separator), end, ""
 
     def _is_filler(self, cells: list[bytes]) -> bool:
         texts = [cell.decode().strip(_PADDING) for cell in cells]
@@ -174,7 +190,7 @@ class CsvTable:
     def _ends_empty(self, cells: list[bytes]) -> bool:
         return not b"".join(cells[self._width :]).strip()
 
-    def _parse(self, block: bytes) -> pa.RecordBatch:
+    def _parse(self, block: bytes | pa.Buffer) -> pa.RecordBatch:
         names = [str(place) for place in range(self._n_cells)]
         table = csv.read_csv(
             pa.py_buffer(block),
@@ -199,23 +215,14 @@ class CsvTable:
             keep &= ~_rows_equal_to(rows.cells, self._header_cells)
         return rows.where(keep)
 
-    def _open_quote(self, line: int) -> InputError:
-        return self._report.error(
-            'a quote (") opens a cell here and is not closed at the end of that cell, '
-            f"within the limit of {MAX_LINE_BYTES:,} bytes.",
-            line,
-        )
-
-    def _wrong_width(self, n_cells: int, line: int) -> InputError:
+    def _wrong_width(self, n_cells: int) -> str:
         expected = self._width if n_cells == self._n_cells else self._n_cells
         cause = (
             f"A cell that holds {self._separator!r} needs quotes around it."
             if n_cells > expected
             else "Is the row cut short, or not part of the table?"
         )
-        return self._report.error(
-            f"expected {expected} cells but found {n_cells}. {cause}", line
-        )
+        return f"expected {expected} cells but found {n_cells}. {cause}"
 
 
 def _has_quote_after_space(block: bytes) -> bool:

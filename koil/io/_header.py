@@ -75,8 +75,8 @@ class _Finder:
                 break
         if best is None:
             raise self._error(
-                f"no header names the model's columns ({listed(wanted)}). If the file "
-                "has them in the same order but no header, pass --no-header."
+                f"no header names the expected columns ({listed(wanted)}). If the file "
+                "has them in the same order but no header, pass `header=False`."
             )
         return best  # What it lacks is reported when the columns are matched.
 
@@ -91,7 +91,7 @@ class _Finder:
                     return Header(record, names, in_file)
         counts = " or ".join(sorted({str(len(names)) for names in choices}))
         raise self._error(
-            f"the model takes columns by their order, but no line has {counts} cells."
+            f"columns are taken by their order, but no line has {counts} cells."
         )
 
     def by_count(self, n_features: int) -> Header:
@@ -109,7 +109,8 @@ class _Finder:
                 return Header(record, names, in_file)
         raise self._error(
             f"the model takes {n_features} columns by their order, but no line has "
-            f"{width} cells. Name any other columns with --label, --id or --ignore."
+            f"{width} cells. Name any other columns with `label=`, "
+            "`id_column=` or `ignore=`."
         )
 
     def by_shape(self) -> Header:
@@ -136,7 +137,7 @@ class _Finder:
         if not tables:
             raise self._error(
                 "found only one column. If the separator is not a comma, semicolon, "
-                "tab, bar or space, name it with --separator."
+                "tab, bar or space, name it with `separator=`."
             )
         table = tables[0]
         if in_file is None:
@@ -180,7 +181,8 @@ class _Finder:
     def _starts_with_header(self, table: list[Record]) -> bool:
         if not any(record.has_values for record in table):
             raise self._report.error(
-                "is this line a header or a row? Say so with --header or --no-header.",
+                "is this line a header or a row? Say so with `header=True` or "
+                "`header=False`.",
                 self.preview.line(table[0]),
             )
         return _reads_as_header(table[0])
@@ -197,7 +199,7 @@ class _Finder:
         if not self.preview.text.strip():
             reason = "the file is empty."
         elif b"\0" in self.preview.text:
-            reason = "this is binary data, not CSV, Parquet or LIBSVM."
+            reason = "this is binary data, in no format that can be read."
         return self._report.error(reason)
 
 

@@ -6,15 +6,16 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from koil.io._limits import MAX_INDEX
-from koil.io._lines import Lines, split_lines
+from koil.io._lines import Lines
 from koil.io._report import Reporter, shown
-from koil.io._rows import Chunk, matches
+from koil.io._rows import Chunk, matches, without_bad_rows
+from koil.io._typed import NUMBER
 
 # These patterns are read by both Python's engine and pyarrow's.
-_VALUE = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:nan))"
-_PAIR = rf"[0-9]+:{_VALUE}"
+_PAIR = rf"[0-9]+:{NUMBER}"
 _LABEL = r"[^ \t\n\v\f\r:]+"
 _LINE = rf"^(?:{_LABEL}|{_PAIR})(?:[ \t]+{_PAIR})*$"
 
@@ -27,15 +28,11 @@ def looks_like_libsvm(lines: Lines, *, expected: bool | None) -> bool:
 
     In doubt, the answer is the one `expected`, if the caller has an expectation.
     """
-    seen, line = b"", None
-    while line is None and len(seen) < 2**24 and (block := lines.take()[0]):
-        seen += block
-        line = re.search(rb"(?m)^[ \t]*([^#\s][^#\n]*)", block)
-    lines.put_back(seen)
-    if line is None:
+    words = lines.peek(comment="#").partition("#")[0].split()
+    if not words:
         return bool(expected)
-    first, *rest = line[1].decode().split() or [""]
-    numbered = bool(re.fullmatch(f"{_VALUE}|{_PAIR}", first))
+    first, *rest = words
+    numbered = bool(re.fullmatch(f"{NUMBER}|{_PAIR}", first))
     if expected and not re.search("[,;|]", first):
         return True
     if not rest:
@@ -49,38 +46,35 @@ def looks_like_libsvm(lines: Lines, *, expected: bool | None) -> bool:
 class LibsvmTable:
     """Rows as three columns: "label", sorted "indices", and "values"."""
 
-    def __init__(self, lines: Lines) -> None:
-        self._lines, self.report = lines, lines.report
+    def __init__(self, chunks: Iterator[Chunk], report: Reporter) -> None:
+        self._chunks, self.report = chunks, report
 
     def __iter__(self) -> Iterator[Chunk]:
-        return _parse(self._lines)
+        return self._chunks
 
 
-def _parse(lines: Lines) -> Iterator[Chunk]:
-    """Yield rows as a label, sorted indices and values, up to the first bad line."""
-    while True:
-        block, first = lines.take()
-        if not block:
-            return
-        if b"#" in block:
-            block = _COMMENT.sub(b"", block)
-        if b"qid:" in block:
-            block = _QUERY_ID.sub(b"", block)
-        texts = pc.ascii_trim_whitespace(split_lines(block))
-        filled = pc.binary_length(texts).to_numpy() > 0
-        texts, numbers = texts.filter(filled), first + np.flatnonzero(filled)
-        cells, n_good = _parse_lines(texts)
-        if n_good:
-            yield Chunk(cells[:n_good], numbers[:n_good])
-        if n_good < len(texts):
-            raise _explain(texts[n_good].as_py(), numbers[n_good], lines.report)
+def parse_libsvm(lines: Lines) -> Iterator[Chunk]:
+    for chunk in lines.filled(clean=_without_extras):
+        texts = chunk.cells[0]
+        well_formed = matches(texts, _LINE)
+        cells, bad_rows = _parse_lines(chunk.where(well_formed).cells[0])
+        bad = np.append(
+            np.flatnonzero(~well_formed), np.flatnonzero(well_formed)[bad_rows]
+        )
+        bad = np.unique(bad)[: None if lines.report.skips_bad_rows else 1]
+        faults = {int(chunk.lines[i]): _explain(texts[i].as_py()) for i in bad}
+        rows = Chunk(cells, chunk.lines[well_formed])
+        yield from without_bad_rows(rows, faults, lines.report)
 
 
-def _parse_lines(texts: pa.Array) -> tuple[pa.RecordBatch, int]:
-    """Return the parsed lines, and how many come before the first bad one."""
-    well_formed = matches(texts, _LINE)
-    texts = texts[: len(texts) if well_formed.all() else np.argmin(well_formed)]
+def _without_extras(block: bytes) -> bytes:
+    if b"#" in block:
+        block = _COMMENT.sub(b"", block)
+    return _QUERY_ID.sub(b"", block) if b"qid:" in block else block
 
+
+def _parse_lines(texts: pa.Array) -> tuple[pa.RecordBatch, NDArray[np.int64]]:
+    """Parse well-formed lines, and say which of them hold what they may not."""
     words = pc.ascii_split_whitespace(pc.replace_substring(texts, ":", " "))
     bounds, words = words.offsets.to_numpy(), words.flatten()
     n_pairs, has_label = np.divmod(np.diff(bounds), 2)
@@ -102,10 +96,10 @@ def _parse_lines(texts: pa.Array) -> tuple[pa.RecordBatch, int]:
     offsets = np.concatenate([[0], np.cumsum(n_pairs)])
     lists = [pa.LargeListArray.from_arrays(offsets, a) for a in (indices, values)]
     cells = pa.record_batch([labels, *lists], ["label", "indices", "values"])
-    return cells, int(rows[np.argmax(bad)]) if bad.any() else len(texts)
+    return cells, rows[bad]
 
 
-def _explain(text: str, line: int, report: Reporter) -> ValueError:
+def _explain(text: str) -> str:
     """Say what is wrong with a line that `_parse_lines` refused."""
     words = re.split("[ \t]+", text)
     if re.fullmatch(_LABEL, words[0]):
@@ -117,12 +111,12 @@ def _explain(text: str, line: int, report: Reporter) -> ValueError:
             fault = "is not index:value, with a whole index of 0 or more"
         elif float(index) > MAX_INDEX:
             fault = f"has an index past the limit of {MAX_INDEX:,}"
-        elif not re.fullmatch(_VALUE, value) or np.isinf(float(value)):
+        elif not re.fullmatch(NUMBER, value) or np.isinf(float(value)):
             fault = "has a value that is not a finite number"
         elif float(index) in seen:
             fault = "repeats an index of this row"
         else:
             seen.add(float(index))
             continue
-        return report.error(f"{shown(word)} {fault}.", line)
+        return f"{shown(word)} {fault}."
     raise AssertionError(f"No fault in {text!r}.")

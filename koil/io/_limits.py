@@ -5,11 +5,15 @@ MAX_COLUMNS = 10_000
 MAX_INDEX = 2**24 - 1
 MAX_CATEGORIES = 1_000
 MAX_TITLE_LINES = 100
+MAX_PAGE_BYTES = 2**27  # Parquet decompresses a page whole.
+MAX_WINDOW_BYTES = 2**29  # For xz, whose best preset needs an eighth of it.
 
-# A new schema is learned from a number of rows, never of bytes or blocks, so that it
-# does not depend on how the input arrives.
+# A new schema is learned from the first rows within these bounds, never from a number
+# of blocks, so that it does not depend on how the input arrives.
 SAMPLE_ROWS = 2_000
 SAMPLE_CELLS = 2_000_000
+SAMPLE_BYTES = 2**24
 
 BLOCK_BYTES = 2**20
+BATCH_BYTES = 2**24
 BATCH_CELLS = 2**20

@@ -2,12 +2,14 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from koil.io._limits import BLOCK_BYTES, MAX_LINE_BYTES
+from koil.io._rows import Chunk
 from koil.io._source import Source
 
 _SIGNATURES = {
@@ -29,6 +31,7 @@ class Lines:
         self._source = source
         self._encoding = encoding or _detect_encoding(source.head)
         self._n_decoded = 0
+        self._n_blocks = 1
         self._blocks = self._read_blocks()
         self._held = b""
 
@@ -41,8 +44,50 @@ class Lines:
 
     def widen_blocks(self, n_columns: int) -> None:
         """Spread the fixed cost that each column has in a block over more rows."""
-        factor = min(1 + n_columns // 100, MAX_LINE_BYTES // BLOCK_BYTES)
-        self._source.block_bytes *= factor
+        self._n_blocks = min(1 + n_columns // 100, MAX_LINE_BYTES // BLOCK_BYTES)
+
+    @property
+    def was_cut(self) -> bool:
+        return self._source.was_cut
+
+    def skip_blank(self) -> bool:
+        """Pass over blank lines, and return whether any other follows."""
+        while block := self.take()[0]:
+            if text := block.lstrip(b" \t\n"):
+                self.put_back(block[block.rfind(b"\n", 0, -len(text)) + 1 :])
+                return True
+        return False
+
+    def peek(self, comment: str = "") -> str:
+        """Return the next line that is not blank or a comment, and leave it unread."""
+        pattern = re.compile(rf"(?m)^[ \t]*+([^\s{comment}].*)".encode())
+        seen, line = b"", None
+        while not line and len(seen) < 4 * MAX_LINE_BYTES and (block := self.take()[0]):
+            seen += block
+            line = pattern.search(block)
+        self.put_back(seen)
+        return line[1].decode() if line else ""
+
+    def filled(
+        self,
+        *,
+        comment: str = "",
+        padding: str = " \t\v\f",
+        clean: Callable[[bytes], bytes] = bytes,
+    ) -> Iterator[Chunk]:
+        """Yield the lines that are not blank or comments, trimmed, as one column."""
+        while True:
+            block, first = self.take()
+            if not block:
+                return
+            if (block := clean(block)).isspace():
+                continue
+            texts = pc.ascii_trim(split_lines(block), padding + "\n")
+            keep = pc.binary_length(texts).to_numpy() > 0
+            if comment:
+                keep &= ~pc.starts_with(texts, comment).to_numpy(zero_copy_only=False)
+            if keep.any():
+                yield Chunk.of([texts], first + np.arange(len(keep))).where(keep)
 
     def put_back(self, block: bytes) -> None:
         self._held = block + self._held
@@ -50,7 +95,7 @@ class Lines:
 
     def _read_blocks(self) -> Iterator[bytes]:
         partial = bytearray()
-        after_return = False
+        after_return = is_skipping = False
         for data in self._read_utf8():
             # A carriage return ends its line at once: a line feed may never follow.
             if after_return:
@@ -58,28 +103,35 @@ class Lines:
             after_return = data.endswith(b"\r")
             if b"\r" in data:
                 data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            end = data.rfind(b"\n") + 1
-            if len(partial) + (data.find(b"\n") if end else len(data)) > MAX_LINE_BYTES:
-                raise self.report.error(
-                    f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes.",
-                    self._n_decoded + 1,
+            line_end = data.find(b"\n") if b"\n" in data else len(data)
+            if len(partial) + line_end > MAX_LINE_BYTES and not is_skipping:
+                reason = (
+                    f"the line is longer than the limit of {MAX_LINE_BYTES:,} bytes."
                 )
+                self.report.bad_row(self.report.error(reason, self._n_decoded + 1))
+                is_skipping = True
+                partial.clear()
+            if is_skipping:
+                data = data[line_end:]
+                is_skipping = not data
+            end = data.rfind(b"\n") + 1
             if end:
                 yield self._clean(b"".join([partial, memoryview(data)[:end]]))
                 partial.clear()
             partial += data[end:]
-        if last := bytes(partial).removesuffix(_END_OF_FILE_MARK):
+        last = bytes(partial).removesuffix(_END_OF_FILE_MARK)
+        if last and not self.was_cut:
             yield self._clean(last + b"\n")
 
     def _read_utf8(self) -> Iterator[bytes]:
         if self._encoding is None:
-            yield from iter(self._source.read, b"")
+            yield from iter(lambda: self._source.read(self._n_blocks), b"")
             return
         decoder = codecs.getincrementaldecoder(self._encoding)()
         while True:
-            data = self._source.read()
+            data = self._source.read(self._n_blocks)
             try:
-                if text := decoder.decode(data, final=not data):
+                if text := decoder.decode(data, final=not (data or self.was_cut)):
                     yield text.encode()
             except UnicodeError as error:
                 if isinstance(error, UnicodeDecodeError):
@@ -87,7 +139,7 @@ class Lines:
                     yield good.decode(self._encoding, "ignore").encode()
                 raise self.report.error(
                     f"the text is not valid {self._encoding}. Name its encoding with "
-                    "--encoding.",
+                    "`encoding=`.",
                     self._n_decoded + 1,
                 ) from error
             if not data:
@@ -106,7 +158,7 @@ class Lines:
         except UnicodeDecodeError as error:
             self.report.warn(
                 "the text is not UTF-8, so it is read as Windows-1252. If it is in "
-                "another encoding, name that with --encoding.",
+                "another encoding, name that with `encoding=`.",
                 self._n_decoded + 1 + block.count(b"\n", 0, error.start),
             )
             text = block.decode(errors="surrogateescape")
@@ -121,6 +173,12 @@ def split_lines(block: bytes) -> pa.Array:
     return pa.StringArray.from_buffers(
         len(ends), pa.py_buffer(offsets), pa.py_buffer(block)
     )
+
+
+def text_of(lines: pa.Array) -> pa.Buffer:
+    """View an array of texts as their bytes, end to end."""
+    offsets = np.frombuffer(lines.buffers()[1], np.int32)[lines.offset :]
+    return lines.buffers()[2][offsets[0] : offsets[len(lines)]]
 
 
 def _count_lines(block: bytes) -> int:

@@ -92,6 +92,11 @@ def position(name: str, n_columns: int) -> int | None:
     return number - 1 if number > 0 else n_columns + number
 
 
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
 def check_width(n_columns: int, report: Reporter, line: int | None = None) -> None:
     if n_columns > MAX_COLUMNS:
         raise report.error(

@@ -55,6 +55,7 @@ class Preview:
 
     def __init__(self, lines: Lines, separator: str | None, likely: str | None) -> None:
         self._lines = lines
+        self._first_line = lines.number
         self.text = b""
         self._start = 0
         guesses = dict.fromkeys(filter(None, [likely, *_SEPARATORS]))
@@ -87,7 +88,7 @@ class Preview:
                 yield record
 
     def line(self, record: Record) -> int:
-        return self.text.count(b"\n", 0, record.start) + 1
+        return self.text.count(b"\n", 0, record.start) + self._first_line
 
     def resume_at(self, offset: int) -> None:
         """Give back the text from `offset` on, to be read as rows."""

@@ -1,5 +1,7 @@
 """Rows on their way from a parser to a learner."""
 
+import math
+import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -11,8 +13,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from scipy import sparse
 
+from koil.io._limits import SAMPLE_BYTES
 from koil.io._names import Names
-from koil.io._report import InputError
+from koil.io._options import Options
+from koil.io._report import InputError, Reporter
 
 LineNumbers = NDArray[np.int64]
 
@@ -45,6 +49,10 @@ class Chunk(NamedTuple):
 
     cells: pa.RecordBatch
     lines: LineNumbers
+
+    @classmethod
+    def of(cls, columns: Sequence[pa.Array], lines: LineNumbers) -> "Chunk":
+        return cls(pa.record_batch(columns, list(map(str, range(len(columns))))), lines)
 
     def part(self, start: int, stop: int) -> "Chunk":
         return Chunk(self.cells[start:stop], self.lines[start:stop])
@@ -87,19 +95,83 @@ class Expected(NamedTuple):
     separator: str | None = None
 
 
+def named_columns(options: Options, model: Expected | None) -> list[str]:
+    """Return the columns that a model or the options ask for, but for the label."""
+    names = [*options.text, *options.numeric, *filter(None, [options.id_column])]
+    if isinstance(options.features, list):
+        names += options.features
+    return [*model.needed, *names] if model else names
+
+
 def peek(stream: Iterator[Chunk], n_rows: int) -> tuple[Chunk | None, Iterator[Chunk]]:
-    """Return exactly the first `n_rows` (or all, if fewer) and the unbroken stream."""
-    parts, n_held = [], 0
+    """Return the first `n_rows` and the unbroken stream.
+
+    There are fewer if the stream ends, or if they are `is_heavy`, unless `n_rows` is
+    `sys.maxsize`. Where the stream's chunks end makes no difference.
+    """
+    room = math.inf if n_rows == sys.maxsize else SAMPLE_BYTES
+    parts, rest = [], []
     for rows in stream:
-        parts.append(rows)
-        n_held += len(rows.lines)
-        if n_held >= n_rows:
+        if not len(rows.lines):
+            continue
+        sizes = np.cumsum(_row_bytes(rows.cells[:n_rows]))
+        count = min(int(np.searchsorted(sizes, room)) + 1, len(sizes))
+        parts.append(rows.part(0, count))
+        n_rows, room = n_rows - count, room - sizes[count - 1]
+        if not n_rows or room <= 0:
+            rest = [rows.part(count, len(rows.lines))] * (count < len(rows.lines))
             break
-    if not n_held:
+    if not parts:
         return None, stream
-    table = pa.Table.from_batches([rows.cells for rows in parts]).combine_chunks()
-    held = Chunk(table.to_batches()[0], np.concatenate([rows.lines for rows in parts]))
-    return held.part(0, n_rows), chain([held], stream)
+    sample = _concatenate(parts)
+    return sample, chain([sample], rest, stream)
+
+
+def is_heavy(sample: Chunk) -> bool:
+    """Whether these rows hold as many bytes as a sample may."""
+    return bool(_row_bytes(sample.cells).sum() >= SAMPLE_BYTES)
+
+
+def _row_bytes(cells: pa.RecordBatch) -> NDArray[np.int64]:
+    sizes = np.zeros(len(cells), np.int64)
+    for column in cells.columns:
+        if pa.types.is_string(column.type):
+            offsets = np.frombuffer(column.buffers()[1], np.int32)[column.offset :]
+            sizes += np.diff(offsets[: len(column) + 1])
+        elif pa.types.is_large_list(column.type):  # The indices or values of LIBSVM.
+            sizes += column.type.value_type.byte_width * np.diff(column.offsets)
+    return sizes
+
+
+def _concatenate(parts: list[Chunk]) -> Chunk:
+    if len(parts) == 1:
+        return parts[0]
+    columns = []
+    for arrays in zip(*(rows.cells.columns for rows in parts), strict=True):
+        try:  # Parts may differ in a column's type.
+            kinds = [pa.schema([("", kind)]) for kind in {a.type for a in arrays}]
+            kind = pa.unify_schemas(kinds, promote_options="permissive").field(0).type
+            columns.append(pa.concat_arrays([array.cast(kind) for array in arrays]))
+        except pa.ArrowException:
+            columns.append(pa.concat_arrays([_as_text_or_null(a) for a in arrays]))
+    cells = pa.record_batch(columns, parts[0].cells.schema.names)
+    return Chunk(cells, np.concatenate([rows.lines for rows in parts]))
+
+
+def _as_text_or_null(cells: pa.Array) -> pa.Array:
+    is_nested = pa.types.is_nested(cells.type)
+    return pa.nulls(len(cells), pa.string()) if is_nested else cells.cast(pa.string())
+
+
+def without_bad_rows(
+    rows: Chunk, faults: dict[int, str], report: Reporter
+) -> Iterator[Chunk]:
+    """Skip the lines at fault, or else yield the rows before the first and raise."""
+    if faults and not report.skips_bad_rows:
+        yield rows.where(rows.lines < min(faults))
+    for line in sorted(faults):
+        report.bad_row(report.error(faults[line], line))
+    yield rows.where(~np.isin(rows.lines, list(faults))) if faults else rows
 
 
 def encode_until_error(

@@ -1,147 +1,178 @@
-"""The bytes of a file or pipe, decompressed as its first bytes call for."""
+"""The bytes of a file or pipe, unpacked as its first bytes call for."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import re
 import select
 import stat
 import sys
+import tempfile
 import time
-import zlib
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from typing import IO, Any, TypeAlias
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from itertools import chain
+from typing import IO, TypeAlias
 
-import pyarrow as pa
-
+from koil.io import _archives
+from koil.io._compression import DAMAGE, decompress, find_compression
 from koil.io._limits import BLOCK_BYTES
+from koil.io._names import printable
 from koil.io._report import Reporter
 
 PathOrFile: TypeAlias = str | os.PathLike[str] | IO[bytes]
 Sources: TypeAlias = PathOrFile | Sequence[PathOrFile]
 
-_MAGIC_BYTES = 10
-_DECOMPRESSORS: dict[str, tuple[bytes, Callable[..., Any]]] = {
-    "gzip": (rb"\x1f\x8b", gzip.open),
-    "bzip2": (rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", bz2.open),
-    "xz": (rb"\xfd7zXZ\x00", lzma.open),
-    "zstd": (
-        rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
-        lambda file: pa.CompressedInputStream(file, "zstd"),
-    ),
-}
-_DAMAGE = (EOFError, OSError, lzma.LZMAError, zlib.error)
+_HEAD_BYTES = 512
 _NOT_READ = {
-    rb"PK\x03\x04": "a ZIP archive or a spreadsheet; unpack it, or save it as CSV",
     rb"\xd0\xcf\x11\xe0": "an Excel workbook; save it as CSV",
     rb"ARROW1\x00": "an Arrow (Feather) file; save it as Parquet",
-    rb"SQLite for": "an SQLite database; export the table as CSV",
-    rb'\{\s*"|\[\s*\{': "JSON; save it as CSV or Parquet",
+    rb"SQLite format 3\x00": "an SQLite database; export the table as CSV",
     rb"%PDF-": "a PDF document",
     rb"\x93NUMPY": "a NumPy array; load it in Python",
+    rb"7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18": "packed by 7-Zip, RAR or LZ4; unpack it",
 }
 
 # A pipe is drained into a block while it keeps delivering, within these seconds.
 _PAUSE = 0.001
 _LONGEST_DRAIN = 0.02
+_POLL = 0.1
+
+_should_end: ContextVar[Callable[[], bool] | None] = ContextVar("end", default=None)
 
 
-class _Peeked(io.RawIOBase):
-    """A stream whose first bytes are known, and whose reads do not wait to fill."""
+@contextmanager
+def ending_when(should_end: Callable[[], bool]) -> Iterator[None]:
+    """Make a pipe that has nothing to give end, once `should_end` returns True.
 
-    def __init__(self, file: Any) -> None:
-        self._read = getattr(file, "read1", file.read)
-        self.head = b""
-        # No signature holds a line end, and a short line must not be kept waiting.
-        while len(self.head) < _MAGIC_BYTES and not re.search(
-            rb"(?s).[\r\n]", self.head
-        ):
-            if not (more := self._read(_MAGIC_BYTES - len(self.head))):
-                break
-            self.head += more
-        self._unread = self.head
-        self.n_read = 0
+    The whole rows that did arrive are then read as if they were all.
+    """
+    token = _should_end.set(should_end)
+    try:
+        yield
+    finally:
+        _should_end.reset(token)
 
-    def readable(self) -> bool:
-        return True
 
-    def read(self, size: int = -1) -> bytes:
-        size = BLOCK_BYTES if size < 0 else size
-        if self._unread:
-            data, self._unread = self._unread[:size], self._unread[size:]
-        else:
-            data = self._read(size)
-        self.n_read += len(data)
-        return data
+class _Ended(Exception):
+    """The wait was given up, so what is cut short is not damaged."""
 
 
 class Source:
-    """An open input. It closes only what it opened itself."""
+    """An open input.
 
-    def __init__(self, source: PathOrFile, closing: ExitStack) -> None:
-        self.file, name = _open(source, closing)
-        self.report = Reporter(name)
-        self.block_bytes = BLOCK_BYTES
-        self._size = _bytes_left(self.file)
-        self._raw = self._stream = _Peeked(self.file)
-        self.compression: str | None = None
-        for compression, (magic, decompress) in _DECOMPRESSORS.items():
-            if re.match(magic, self._raw.head):
-                self.compression = compression
-                try:
-                    self._stream = _Peeked(closing.enter_context(decompress(self._raw)))
-                except _DAMAGE as error:
-                    raise self._damaged(error) from error
-        self.head = self._stream.head
+    Attributes
+    ----------
+    head : bytes
+        The first of what `read` gives.
+    was_cut : bool
+        Whether it was ended by `ending_when`.
+    """
+
+    def __init__(self, file: IO[bytes], name: str, size: int | None) -> None:
+        self.report = Reporter(printable(name))
+        self.was_cut = False
+        self._file, self._size, self._n_read = file, size, 0
+        self._block_bytes = BLOCK_BYTES
+        self._compression: str | None = None
+        self._blocks = self._read_blocks()
+        self._compression = find_compression(self._peek())
+        if self._compression:
+            self._blocks = decompress(
+                self._blocks, self._compression, BLOCK_BYTES, self._is_ready
+            )
+        self.head = self._peek()
         for magic, what in _NOT_READ.items():
             if re.match(magic, self.head):
                 raise self.report.error(f"this is {what}.")
 
     @property
-    def is_plain_file(self) -> bool:
-        """Whether `file` can be read again from its start, in any order."""
-        return (
-            self.compression is None
-            and self._size is not None
-            and self.file.tell() == len(self.head)
-        )
-
-    @property
     def progress(self) -> float | None:
-        return min(self._raw.n_read / self._size, 1.0) if self._size else None
+        return min(self._n_read / self._size, 1.0) if self._size else None
 
-    def read(self) -> bytes:
-        """Return about a block; less if a pipe has no more yet; nothing at the end."""
+    def read(self, n_blocks: int = 1) -> bytes:
+        """Return about so many blocks; less from a pipe; nothing at the end."""
+        n_blocks = 1 if self._size is None and self._compression else n_blocks
+        self._block_bytes = BLOCK_BYTES * (1 if self._compression else n_blocks)
         try:
-            parts = [self._stream.read(self.block_bytes)]
-            room = self.block_bytes - len(parts[0])
-            deadline = time.monotonic() + _LONGEST_DRAIN
-            while room and parts[-1] and self._has_more(deadline):
-                parts.append(self._stream.read(room))
-                room -= len(parts[-1])
-        except _DAMAGE as error:
-            if self.compression is None:
+            count = n_blocks if self._compression else 1
+            return b"".join([next(self._blocks, b"") for _ in range(count)])
+        except _Ended:
+            self.was_cut = True
+            return b""
+        except (*DAMAGE, *_archives.DAMAGE) as error:
+            if not self._compression and getattr(error, "errno", None):
                 raise
-            raise self._damaged(error) from error
-        return b"".join(parts)
+            raise self.report.error(
+                f"the {self._compression or 'packed'} data is cut short or damaged "
+                f"({printable(str(error))})."
+            ) from error
 
-    def _has_more(self, deadline: float) -> bool:
+    def as_seekable(self, closing: ExitStack) -> IO[bytes]:
+        """Return it all as a file, by way of the disk unless it is one already."""
+        is_plain = not self._compression and _bytes_left(self._file) is not None
+        if is_plain and self._file.tell() == self._n_read:
+            file = self._file
+        else:
+            file = closing.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            file.writelines(iter(self.read, b""))
+        file.seek(0)
+        return file
+
+    def _peek(self) -> bytes:
+        # No signature holds a line end, and a short line must not be kept waiting.
+        head = b""
+        while len(head) < _HEAD_BYTES and not (
+            re.search(rb"(?s).[\r\n]", head) or find_compression(head)
+        ):
+            if not (more := self.read()):
+                break
+            head += more
+        self._blocks = chain(filter(None, [head]), self._blocks)
+        return head[:_HEAD_BYTES]
+
+    def _read_blocks(self) -> Iterator[bytes]:
+        read = getattr(self._file, "read1", self._file.read)
+        while True:
+            should_end = _should_end.get()
+            while should_end and not self._is_ready(_POLL, in_doubt=True):
+                if should_end():
+                    raise _Ended
+            parts = [read(self._block_bytes)]
+            room = self._block_bytes - len(parts[0])
+            deadline = time.monotonic() + _LONGEST_DRAIN
+            while room and parts[-1] and self._is_ready():
+                if self._size is None and time.monotonic() > deadline:
+                    break
+                parts.append(read(room))
+                room -= len(parts[-1])
+            if block := b"".join(parts):
+                self._n_read += len(block)
+                yield block
+            if not parts[-1]:
+                return
+
+    def _is_ready(self, seconds: float = _PAUSE, *, in_doubt: bool = False) -> bool:
         if self._size is not None:
             return True
-        if time.monotonic() > deadline:
-            return False
         try:
-            return bool(select.select([self.file], [], [], _PAUSE)[0])
-        except (OSError, TypeError, ValueError):  # No descriptor, or a Windows pipe.
-            return False
+            return bool(select.select([self._file], [], [], seconds)[0])
+        except (AttributeError, OSError, TypeError, ValueError):
+            return in_doubt  # No descriptor, or a Windows pipe.
 
-    def _damaged(self, error: Exception) -> ValueError:
-        return self.report.error(
-            f"the {self.compression} data is cut short or damaged ({error})."
+
+def open_source(source: PathOrFile, closing: ExitStack) -> Source:
+    """Open a file, or the data file in an archive. What came open is not closed."""
+    file, name = _open(source, closing)
+    opened = Source(file, name, _bytes_left(file))
+    if kind := _archives.find_archive(opened.head):
+        file, member, size = _archives.open_lone_member(
+            opened.as_seekable(closing), kind, opened.report, closing
         )
+        opened = Source(file, f"{name}/{member}", size)
+        if _archives.find_archive(opened.head):
+            raise opened.report.error("this is an archive in an archive; unpack it.")
+    return opened
 
 
 def _open(source: PathOrFile, closing: ExitStack) -> tuple[IO[bytes], str]:
@@ -151,8 +182,8 @@ def _open(source: PathOrFile, closing: ExitStack) -> tuple[IO[bytes], str]:
         return closing.enter_context(open(source, "rb")), os.fspath(source)
     if isinstance(source, io.TextIOBase) or not hasattr(source, "read"):
         raise TypeError(
-            "source must be a path, '-' or a file opened in binary mode, "
-            f"not {type(source).__name__}."
+            "source must be a path, '-', a file opened in binary mode or a list of "
+            f"these, not {type(source).__name__}."
         )
     name = getattr(source, "name", None)
     return source, name if isinstance(name, str) and name else "input"

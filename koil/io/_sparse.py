@@ -12,7 +12,7 @@ from koil.io._labels import LabelEncoder, infer_classes
 from koil.io._libsvm import LibsvmTable
 from koil.io._limits import MAX_INDEX, SAMPLE_CELLS, SAMPLE_ROWS
 from koil.io._options import Options
-from koil.io._rows import Batch, Chunk, encode_until_error, peek
+from koil.io._rows import Batch, Chunk, encode_until_error, is_heavy, peek
 from koil.io._schema import Schema, SparseLayout
 
 
@@ -54,7 +54,11 @@ class LibsvmBatches:
         n_rows = sys.maxsize if whole else 1 if options.frozen else n_rows
         sample, self._rows = peek(self._rows, n_rows)
         assert sample is not None
-        layout = _infer_layout(sample, options, len(sample.lines) < n_rows)
+        layout = _infer_layout(
+            sample,
+            options,
+            whole or (len(sample.lines) < n_rows and not is_heavy(sample)),
+        )
         classes = infer_classes(sample.cells["label"], options, self._report)
         return Schema(layout, classes, sorted({key(text) for text in options.missing}))
 

@@ -1,13 +1,49 @@
 """Helpers to read text as a file, whole or a few bytes at a time."""
 
+import bz2
+import gzip
 import io
+import lzma
 import warnings
+from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from scipy import sparse
 
 import koil.io
+from koil.io._formats import Input
+from koil.io._options import Options
+
+CSV = b"x,shop,y\n" + b"".join(
+    b"%d.5,s%d,%d\n" % (i % 50, i % 3, i % 2) for i in range(99)
+)
+LIBSVM = b"".join(b"%d 1:%d\n" % (i % 2, i) for i in range(99))
+COMPRESS = {
+    "gzip": gzip.compress,
+    "bzip2": bz2.compress,
+    "xz": lzma.compress,
+    "zstd": lambda data: pa.compress(data, "zstd", asbytes=True),
+}
+
+
+def parquet(columns, **options):
+    file = io.BytesIO()
+    pq.write_table(pa.table(columns), file, **options)
+    return file.getvalue()
+
+
+PARQUET = parquet(
+    {
+        "x": np.arange(99) % 50 + 0.5,
+        "shop": [f"s{i % 3}" for i in range(99)],
+        "y": np.arange(99) % 2 == 1,
+    },
+    row_group_size=10,
+)
 
 
 class Trickle:
@@ -21,6 +57,8 @@ class Trickle:
 
 
 def as_file(data, size=None):
+    if isinstance(data, list | Path):
+        return data
     data = data.encode() if isinstance(data, str) else data
     return io.BytesIO(data) if size is None else Trickle(data, size)
 
@@ -69,6 +107,17 @@ def column(cells, separator=";"):
     """A file with these cells in a column x, beside a label y."""
     rows = [f"{cell}{separator}{i % 2}\n" for i, cell in enumerate(cells)]
     return f"x{separator}y\n" + "".join(rows)
+
+
+def parsed(data, size=None, **options):
+    """The parser's columns, as lists by name, before any encoding."""
+    with ExitStack() as closing:
+        table = Input(as_file(data, size), Options.of(**options), None, closing).table
+        chunks = list(table)
+    return {
+        name: [cell for chunk in chunks for cell in chunk.cells[place].to_pylist()]
+        for place, name in enumerate(table.header.names)
+    }
 
 
 def assert_same(result, expected):

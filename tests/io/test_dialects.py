@@ -102,7 +102,7 @@ def test_lines_count_titles_blanks_and_quoted_breaks(size):
 def test_other_encodings_warn_or_are_named():
     text = "city,y\n" + "\n".join(["Южный,0", "Клин,1"])
     (warning,) = read(text.encode("cp1251"), label="y").warnings
-    assert re.search("line 2: .*not UTF-8.*--encoding", warning)
+    assert re.search("line 2: .*not UTF-8.*`encoding=`", warning)
     named = read(text.encode("cp1251"), label="y", encoding="cp1251")
     assert named.schema.feature_names[0] == "city=южный"
     refused(
@@ -136,13 +136,13 @@ def test_a_header_of_numbers():
 
 def test_rows_of_text_may_or_may_not_have_a_header():
     text = "red,no\nblue,yes\n"
-    refused(text, "line 1: .*--header or --no-header", label=2)
+    refused(text, "line 1: .*`header=True` or `header=False`", label=2)
     assert read(text, label=2, header=False).y == [0, 1]
     assert read(text, label=2, header=True).y == [1]
 
 
 def test_a_named_model_reads_a_file_without_header_on_request(clean):
-    refused(ROWS, "no header names.*--no-header", schema=clean.schema)
+    refused(ROWS, "no header names.*`header=False`", schema=clean.schema)
     assert_same(read(ROWS, schema=clean.schema, header=False), clean)
 
 
@@ -186,8 +186,8 @@ def test_a_broken_row_is_named_after_the_rows_before_it(row, cause, size, short_
         ("a,Y2\n1,0\n", "no column 'y' for --label.*'a', 'Y2'"),
         ("a,kind\n1,y\n2,n\n", "no column 'y'"),
         ("a,b,y\n1,0\n2,1\n", "line 2: expected 3 cells"),
-        (b"PK\x03\x04 and so on", "ZIP archive or a spreadsheet"),
-        ('{"x":1,"y":0}\n{"x":2,"y":1}\n', "this is JSON"),
+        (b"PK\x03\x04 and so on", "zip archive cannot be read"),
+        ('[{"x":1,"y":0},\n{"x":2,"y":1}]\n', "this is a JSON array"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\r", "binary"),
     ],
 )

@@ -133,7 +133,7 @@ def test_models_fitted_in_python(text, options):
 
 
 def test_a_count_of_features_must_be_met():
-    refused("a,b,y\n1,2,0\n", "takes 2 columns.*--label", features=2, frozen=True)
+    refused("a,b,y\n1,2,0\n", "takes 2 columns.*label", features=2, frozen=True)
 
 
 def places(data, path=()):

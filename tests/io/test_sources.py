@@ -1,49 +1,31 @@
-"""Files, pipes, compression and Parquet."""
+"""Files, pipes, compression and archives."""
 
-import bz2
 import gzip
 import io
-import lzma
 import os
+import tarfile
 import tracemalloc
+import zipfile
+import zlib
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date, datetime
-from decimal import Decimal
 from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import koil.io
-from tests.io.files import Result, assert_same, read, refused
-
-CSV = b"x,shop,y\n" + b"".join(
-    b"%d.5,s%d,%d\n" % (i % 50, i % 3, i % 2) for i in range(99)
-)
-LIBSVM = b"".join(b"%d 1:%d\n" % (i % 2, i) for i in range(99))
-COMPRESS = {
-    "gzip": gzip.compress,
-    "bzip2": bz2.compress,
-    "xz": lzma.compress,
-    "zstd": lambda data: pa.compress(data, "zstd", asbytes=True),
-}
-
-
-def parquet(columns, **options):
-    file = io.BytesIO()
-    pq.write_table(pa.table(columns), file, **options)
-    return file.getvalue()
-
-
-PARQUET = parquet(
-    {
-        "x": np.arange(99) % 50 + 0.5,
-        "shop": [f"s{i % 3}" for i in range(99)],
-        "y": np.arange(99) % 2 == 1,
-    },
-    row_group_size=10,
+from koil.io._source import ending_when
+from tests.io.files import (
+    COMPRESS,
+    CSV,
+    LIBSVM,
+    PARQUET,
+    Result,
+    assert_same,
+    parsed,
+    read,
+    refused,
 )
 
 
@@ -81,6 +63,101 @@ def test_paths_and_standard_input(data, tmp_path, monkeypatch):
         assert not file.closed
 
 
+def packer(compression):
+    if compression != "flushed":
+        return COMPRESS.get(compression, bytes)
+    stream = zlib.compressobj(wbits=31)
+    return lambda data: stream.compress(data) + stream.flush(zlib.Z_SYNC_FLUSH)
+
+
+@pytest.mark.parametrize("compression", [None, "flushed", *COMPRESS])
+@pytest.mark.parametrize("unfinished", [b"7.5,s1,", b'7.5,"s1\n'])
+def test_a_stalled_pipe_can_be_ended_with_its_whole_rows(compression, unfinished):
+    out, into = os.pipe()
+    with open(out, "rb") as pipe, open(into, "wb", 0) as writer:
+        writer.write(packer(compression)(CSV + unfinished))
+        with ending_when(lambda: True):
+            X, _, _ = koil.io.load(pipe, label="y")
+    np.testing.assert_array_equal(X, read(CSV, label="y").X)
+
+
+@pytest.mark.parametrize("compression", ["gzip", "bzip2", "xz"])
+def test_streams_may_be_padded(compression):
+    first, second = map(COMPRESS[compression], [CSV[:50], CSV[50:]])
+    assert parsed(first + bytes(8) + second + bytes(512)) == parsed(CSV)
+
+
+@pytest.mark.parametrize("compression", COMPRESS)
+def test_output_larger_than_a_block(compression, monkeypatch):
+    expected = parsed(CSV)
+    monkeypatch.setattr("koil.io._source.BLOCK_BYTES", 50)
+    first, second = map(COMPRESS[compression], [CSV[:100], CSV[100:]])
+    assert parsed(first + second) == expected
+
+
+@pytest.mark.parametrize("compression", COMPRESS)
+def test_damage_in_a_later_stream_loses_no_row_silently(compression):
+    middle = CSV.index(b"\n", 400) + 1
+    first, second = map(COMPRESS[compression], [CSV[:middle], CSV[middle:]])
+    refused(first + b"junk" * 9, f"{compression} data is cut", label="y")
+    # Past its header, zstd has a checksum only if its writer chose to add one.
+    for place in range(5) if compression == "zstd" else range(0, len(second), 5):
+        damaged = second[:place] + bytes([second[place] ^ 0x10]) + second[place + 1 :]
+        result = Result(first + damaged, label="y")
+        assert result.error or len(result.y) == 99
+
+
+def archive(kind, members):
+    file = io.BytesIO()
+    if kind == "zip":
+        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as packed:
+            for name, data in members.items():
+                packed.writestr(name, data)
+    else:
+        with tarfile.open(fileobj=file, mode=f"w:{kind[4:]}") as packed:
+            for name, data in members.items():
+                member = tarfile.TarInfo(name)
+                member.size = len(data)
+                packed.addfile(member, io.BytesIO(data))
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("size", [None, 100])
+@pytest.mark.parametrize("kind", ["zip", "tar", "tar.gz"])
+def test_a_lone_data_file_in_an_archive(kind, size):
+    others = {"README.txt": b"Hello", "__MACOSX/._a": b"\0", "./d/.DS_Store": b"\0"}
+    for data in (CSV, gzip.compress(CSV), PARQUET):
+        result = read(archive(kind, others | {"./d/a": data}), size, label="y")
+        assert_same(result, read(CSV, label="y"))
+        assert result.reader.name.endswith("/d/a")
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar", "tar.gz"])
+def test_archives_that_are_refused(kind):
+    refused(archive(kind, {"a.csv": CSV, "b.csv": CSV}), "'a.csv', 'b.csv'", label="y")
+    refused(archive(kind, {"[Content_Types].xml": b"<"}), "spreadsheet", label="y")
+    whole = archive(kind, {"a.csv": CSV})
+    refused(archive(kind, {"inner": whole}), "archive in an archive", label="y")
+    refused(
+        whole[: 900 if kind == "tar" else -30], "cannot be read|cut short", label="y"
+    )
+
+
+def test_a_damaged_member_of_a_zip():
+    data = bytearray(archive("zip", {"a.csv": CSV}))
+    data[90] ^= 1
+    refused(bytes(data), "cut short or damaged", label="y")
+
+
+def test_control_characters_in_a_name_stay_text():
+    for data in (b"x,y\n1\n", archive("zip", {"\x1b[2J\u202e": b"x,y\n1\n"})):
+        file = io.BytesIO(data)
+        file.name = "a\x1b]0;title\x07\x9b\udcff.csv"
+        with pytest.raises(koil.io.InputError, match=r"a\\x1b]0;title") as caught:
+            koil.io.load(file, label="y")
+        assert str(caught.value).isprintable()
+
+
 @pytest.mark.parametrize(
     ("training", "start", "row"),
     [
@@ -90,10 +167,25 @@ def test_paths_and_standard_input(data, tmp_path, monkeypatch):
         (b"x,y\n1,0\n", b"x\n", b"1\n"),
         (LIBSVM, b"", b"1:1\n"),
         (LIBSVM, b"", b"0 1:1\r"),
+        (CSV, b"", b'{"x": 1, "shop": "s1"}\n'),
+        (CSV, b"@attribute x real\n@attribute shop string\n@data\n", b"1,s1\n"),
+        (CSV, b"#fields\tx\tshop\n", b"1\ts1\n"),
     ],
-    ids=["title", "cr", "quoted", "tiny", "libsvm", "libsvm cr"],
+    ids=[
+        "title",
+        "cr",
+        "quoted",
+        "tiny",
+        "libsvm",
+        "libsvm cr",
+        "json",
+        "arff",
+        "zeek",
+    ],
 )
-def test_a_pipe_is_answered_row_by_row(training, start, row):
+@pytest.mark.parametrize("compression", [None, "flushed", *COMPRESS])
+def test_a_pipe_is_answered_row_by_row(training, start, row, compression):
+    pack = packer(compression)
     schema = read(training, label=None if training is LIBSVM else "y").schema
     out, into = os.pipe()
     # The writer closes first, which frees a reader that is wrongly kept waiting.
@@ -107,9 +199,9 @@ def test_a_pipe_is_answered_row_by_row(training, start, row):
             yield from koil.io.read(pipe, schema=schema, frozen=True)
 
         stream = batches()
-        writer.write(start)
+        writer.write(pack(start))
         for _ in range(3):
-            writer.write(row)
+            writer.write(pack(row))
             assert pool.submit(next, stream).result(timeout=10).X.sum() >= 1
 
 
@@ -124,50 +216,6 @@ def test_memory_does_not_grow_with_rows(tmp_path, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1] + max(in_arrow))
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
-
-
-def test_parquet_types_read_like_their_text():
-    data = parquet(
-        {
-            "small": pa.array([1, None], pa.int8()),
-            "money": [Decimal("0.30"), Decimal("19.99")],
-            "kind": pa.array(["a", None]).dictionary_encode(),
-            "long": pa.array(["p", "q"], pa.large_string()),
-            "written": ["1.125", "NA"],
-            "flag": [None, True],
-            "day": [date(2024, 1, 31), None],
-            "at": pa.array(
-                [datetime(2024, 1, 1, 9, 30), None], pa.timestamp("ns", "UTC")
-            ),
-            "tags": [[1], []],
-            "y": ["no", "yes"],
-        }
-    )
-    text = (
-        "small,money,kind,long,written,flag,day,at,y\n"
-        "1,0.3,a,p,1.125,,2024-01-31,2024-01-01 09:30,no\n,19.99,,q,,true,,,yes\n"
-    )
-    result, expected = read(data, label="y"), read(text, label="y")
-    assert_same(result, expected)
-    assert "'tags' holds list" in result.warnings[0]
-    assert_same(read(data, schema=expected.schema), expected)
-    assert_same(read(text, schema=result.schema), expected)
-    refused(data, "holds list", label="tags")
-
-
-def test_faults_in_parquet():
-    refused(parquet({"x": [1, np.inf], "y": [0, 1]}), "row 2: .*not finite", label="y")
-    refused(PARQUET[:-20], "Parquet data is cut short", label="y")
-    rng = np.random.default_rng(0)
-    n_refused = 0
-    for place in rng.integers(5, len(PARQUET), 100):
-        damaged = PARQUET[:place] + rng.bytes(2) + PARQUET[place + 2 :]
-        n_refused += Result(damaged, label="y").error is not None
-    assert n_refused > 20
-
-
-def test_a_column_called_par1_is_not_parquet():
-    assert read("PAR1,y\n5,1\n", label="y").y == [1]
 
 
 @pytest.mark.parametrize(
