@@ -116,9 +116,10 @@ class ParquetTable:
         """It has no checksum, but says most things twice."""
         n_rows = end = 0
         spans = []
-        for group in map(
-            self._metadata.row_group, range(self._metadata.num_row_groups)
-        ):
+        for index in range(self._metadata.num_row_groups):
+            # Damage that a read of no rows raises would make `group.column` abort.
+            next(self._file.reader.iter_batches(0, [index], self._leaves), None)
+            group = self._metadata.row_group(index)
             n_rows += group.num_rows
             for chunk in map(group.column, self._leaves if group.num_rows else []):
                 if chunk.num_values != group.num_rows:
