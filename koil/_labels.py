@@ -20,11 +20,11 @@ def check_scores(scores: ArrayLike) -> NDArray[np.float64]:
 
 def find_missing(labels: NDArray[Any]) -> NDArray[np.bool_]:
     if labels.dtype == object:
-        return np.array([_is_missing(label) for label in labels], dtype=bool)
+        return np.array([is_missing(label) for label in labels], dtype=bool)
     return labels != labels
 
 
-def _is_missing(label: Any) -> bool:
+def is_missing(label: Any) -> bool:
     try:
         return label is None or bool(label != label)
     except TypeError:  # pandas.NA has no truth value

@@ -6,10 +6,10 @@ from koil._extras import require
 
 require("pyarrow", extra="files")
 
+from koil._features.report import InputError, InputWarning
+from koil._features.schema import Schema
+from koil.io._batches import Batch
 from koil.io._reader import Reader, load, read
-from koil.io._report import InputError, InputWarning
-from koil.io._rows import Batch
-from koil.io._schema import Schema
 
 __all__ = [
     "Batch",

@@ -9,9 +9,9 @@ from contextlib import ExitStack
 from pathlib import PurePath
 from typing import IO, Any
 
+from koil._features.names import printable
+from koil._features.report import Reporter, listed
 from koil.io import _compression
-from koil.io._names import printable
-from koil.io._report import Reporter, listed
 
 DAMAGE = (tarfile.TarError, zipfile.BadZipFile)
 

@@ -7,9 +7,9 @@ from itertools import chain
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from koil._features.names import Names, check_width
+from koil._features.report import shown
 from koil.io._lines import Lines
-from koil.io._names import Names, check_width
-from koil.io._report import shown
 from koil.io._rows import Chunk, matches
 from koil.io._typed import split_cells, typed_rows, with_nulls
 

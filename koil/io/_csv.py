@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
+from koil._features.names import Names, check_width
 from koil.io._header import find_header
 from koil.io._limits import MAX_LINE_BYTES
 from koil.io._lines import Lines, split_lines, text_of
-from koil.io._names import Names, check_width
 from koil.io._options import Options
 from koil.io._records import (
     OpenQuote,

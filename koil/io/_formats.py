@@ -6,16 +6,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
+from koil._features.names import Names, printable
+from koil._features.report import Reporter, listed
 from koil.io._arff import ArffTable
 from koil.io._csv import CsvTable
 from koil.io._jsonl import JsonTable
 from koil.io._libsvm import LibsvmTable, looks_like_libsvm, parse_libsvm
 from koil.io._lines import Lines
-from koil.io._names import Names, printable
 from koil.io._options import Options
 from koil.io._parquet import ParquetTable
 from koil.io._parts import PartsReporter, list_parts, match_columns, rearranged
-from koil.io._report import Reporter, listed
 from koil.io._rows import Chunk, Expected, Table, named_columns
 from koil.io._source import PathOrFile, Source, Sources, open_source
 from koil.io._zeek import ZeekTable

@@ -5,13 +5,13 @@ from itertools import islice
 from statistics import median_high
 from typing import NamedTuple
 
-from koil.io._cells import MISSING, fold
+from koil._features.cells import MISSING, fold
+from koil._features.names import Names, check_width, position
+from koil._features.report import InputError, Reporter, listed
 from koil.io._limits import MAX_TITLE_LINES
 from koil.io._lines import Lines
-from koil.io._names import Names, check_width, position
 from koil.io._options import Options
 from koil.io._preview import Preview, Record
-from koil.io._report import InputError, Reporter, listed
 from koil.io._rows import Expected
 
 _ROWS_TO_COMPARE = 20

@@ -14,11 +14,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from koil._features.names import Names, check_width
+from koil._features.report import Reporter, listed, shown
 from koil.io._limits import BATCH_CELLS, SAMPLE_BYTES, SAMPLE_CELLS, SAMPLE_ROWS
 from koil.io._lines import text_of
-from koil.io._names import Names, check_width
 from koil.io._options import Options
-from koil.io._report import Reporter, listed, shown
 from koil.io._rows import Chunk, Expected, named_columns, without_bad_rows
 
 Path = tuple[str, ...]  # The keys that lead to a value.

@@ -1,9 +1,9 @@
 """The bounds that keep memory constant. docs/files.md states each of them."""
 
+from koil._features.limits import MAX_COLUMNS as MAX_COLUMNS
+from koil._features.limits import MAX_INDEX as MAX_INDEX
+
 MAX_LINE_BYTES = 4 * 2**20
-MAX_COLUMNS = 10_000
-MAX_INDEX = 2**24 - 1
-MAX_CATEGORIES = 1_000
 MAX_TITLE_LINES = 100
 MAX_PAGE_BYTES = 2**27  # Parquet decompresses a page whole.
 MAX_WINDOW_BYTES = 2**29  # For xz, whose best preset needs an eighth of it.

@@ -3,11 +3,14 @@
 import codecs
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, Self
 
-from koil.io._cells import DATE_STYLES, NUMBER_STYLES
-from koil.io._limits import MAX_CATEGORIES, MAX_INDEX
+from koil._features.cells import DATE_STYLES, NUMBER_STYLES, key
+from koil._features.hints import several
+from koil._features.labels import spellings
+from koil._features.layouts import can_separate
+from koil._features.limits import MAX_CATEGORIES, MAX_INDEX
 
 FORMATS = ("csv", "parquet", "libsvm", "jsonl", "arff", "zeek")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
@@ -18,14 +21,20 @@ class Options:
     """What the caller said; `read` documents the fields."""
 
     label: str | None = None
-    positive: str | None = None
+    positive: Sequence[str] = ()
+    negative: Sequence[str] = ()
     one_vs_rest: bool = False
     blank_is_negative: bool = False
     id_column: str | None = None
+    weight: str | None = None
     ignore: Sequence[str] = ()
     text: Sequence[str] = ()
     numeric: Sequence[str] = ()
+    words: Sequence[str] = ()
+    time: str | None = None
+    keep_case: Sequence[str] | bool = ()
     missing: Sequence[str] = ()
+    hashed: bool = False
     max_categories: int | None = None
     n_features: int | None = None
     index_base: int | None = None
@@ -42,15 +51,24 @@ class Options:
     @classmethod
     def of(cls, **given: Any) -> Self:
         """Take columns and labels as numbers too, and one name for a list of one."""
-        for name in ("label", "positive", "id_column"):
+        for name in ("label", "id_column", "weight", "time"):
             if given.get(name) is not None:
                 given[name] = str(given[name])
-        for name in ("ignore", "text", "numeric", "missing"):
-            values = given.get(name)
-            if isinstance(values, str | Real):
-                values = [values]
-            given[name] = [] if values is None else [str(value) for value in values]
+        for name in ("ignore", "text", "numeric", "words", "missing"):
+            given[name] = several(given.get(name))
+        for name in ("positive", "negative"):
+            given[name] = spellings(given.get(name))
+        if given.get("keep_case") is not True:
+            given["keep_case"] = several(given.get("keep_case"))
         return cls(**given)
+
+    @property
+    def missing_keys(self) -> list[str]:
+        return sorted({key(text) for text in self.missing})
+
+    @property
+    def case_names(self) -> list[str]:
+        return several(self.keep_case)
 
     def __post_init__(self) -> None:
         self._check_choice("format", FORMATS)
@@ -91,9 +109,3 @@ class Options:
         if not isinstance(value, Integral) or not 1 <= int(value) <= limit:
             raise ValueError(f"{name} must be from 1 to {limit:,}, not {value!r}.")
         setattr(self, name, int(value))
-
-
-def can_separate(character: str) -> bool:
-    return len(character) == 1 and (
-        character.isascii() and not character.isalnum() and character not in '"\r\n\0'
-    )

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from koil._features.names import Names, check_width, printable
+from koil._features.report import InputError, shown
 from koil.io._limits import BATCH_BYTES, BATCH_CELLS, BLOCK_BYTES, MAX_PAGE_BYTES
-from koil.io._names import Names, check_width, printable
-from koil.io._report import InputError, shown
 from koil.io._rows import Chunk
 from koil.io._source import Source
 

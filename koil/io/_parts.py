@@ -7,9 +7,9 @@ from collections.abc import Collection, Sequence
 
 import pyarrow as pa
 
+from koil._features.names import Names, printable
+from koil._features.report import Reporter, listed
 from koil.io._archives import data_files
-from koil.io._names import Names, printable
-from koil.io._report import Reporter, listed
 from koil.io._rows import Chunk
 from koil.io._source import PathOrFile, Sources
 

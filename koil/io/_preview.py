@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from koil.io._cells import fold, read_date, read_number
+from koil._features.cells import fold, read_date, read_number
+from koil._features.layouts import can_separate
+from koil._features.names import loose
 from koil.io._limits import MAX_LINE_BYTES, MAX_TITLE_LINES
 from koil.io._lines import Lines
-from koil.io._names import loose
-from koil.io._options import can_separate
 from koil.io._records import OpenQuote, StrayQuote, split_record, squeeze_spaces
 
 # Where two fit equally well, the one that is rarer inside cells wins.

@@ -8,16 +8,23 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from koil._features import warn_if_mostly_positive, warn_of_leaks
+from koil._features.layouts import SparseLayout
+from koil._features.report import listed
+from koil._features.schema import Schema
+from koil._matrices import stack
 from koil.io._agreement import check_agreement
+from koil.io._batches import Batch
 from koil.io._formats import Input
 from koil.io._libsvm import LibsvmTable
+from koil.io._limits import SAMPLE_CELLS, SAMPLE_ROWS
 from koil.io._options import Options
-from koil.io._report import shown
-from koil.io._rows import Batch, Expected
-from koil.io._schema import Schema, SparseLayout
+from koil.io._rows import Expected
 from koil.io._source import Sources
 from koil.io._sparse import LibsvmBatches
 from koil.io._table import TableBatches
+
+_LEAK_ROWS = 5 * SAMPLE_ROWS  # Enough for some positives, even if they are rare.
 
 
 class Reader:
@@ -41,13 +48,16 @@ class Reader:
             check_agreement(schema, options)
         elif options.frozen and options.features is None:
             raise ValueError("frozen=True needs a schema or features to read by.")
+        elif options.words and not options.hashed:
+            raise ValueError("`words=` needs `hashed=True`.")
         with ExitStack() as closing:
             self._input = Input(source, options, _expected(schema), closing)
             self._batches = self._open(schema, options, whole)
             self._closing = closing.pop_all()
         self.schema = self._batches.schema
         self.name = self._input.report.name
-        self._expects_positive = options.positive is not None and not options.frozen
+        self._options = options
+        self._is_new = schema is None and isinstance(self._batches, TableBatches)
         self._iterator = self._iterate()
 
     @property
@@ -59,6 +69,11 @@ class Reader:
     def n_unlabelled(self) -> int:
         """How many rows have been skipped for want of a label."""
         return self._batches.n_unlabelled
+
+    @property
+    def n_skipped(self) -> int:
+        """How many bad rows have been skipped, under ``skip_bad_rows=True``."""
+        return self._input.report.n_bad_rows
 
     def where(self, line: int) -> str:
         """Name one of `Batch.lines` for a message, as in "bank.csv, line 7"."""
@@ -79,15 +94,37 @@ class Reader:
 
     def _iterate(self) -> Iterator[Batch]:
         n_rows = n_positive = 0
+        batches = iter(self._batches)
+        if self._is_new and not self._options.frozen:
+            batches = self._checked_for_leaks(batches)
         with self._closing:
-            for batch in self._batches:
+            for batch in batches:
                 n_rows += len(batch.lines)
                 n_positive += int(np.count_nonzero(batch.y == 1))
                 yield batch
-        if self._expects_positive and n_rows and not n_positive:
-            self._input.report.warn(
-                f"no row has the positive label {shown(self.schema.positive)}."
-            )
+        classes, report = self.schema._classes, self._input.report
+        if classes is None or self._options.frozen:
+            return
+        if self._options.positive and n_rows and not n_positive:
+            report.warn(f"no row has the positive label {listed(classes.positives)}.")
+        warn_if_mostly_positive(classes, n_positive, n_rows, report)
+
+    def _checked_for_leaks(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        n_wanted = min(_LEAK_ROWS, 2 * SAMPLE_CELLS // self.schema.n_features)
+        X, y = [], []
+        for batch in batches:
+            assert batch.y is not None
+            X.append(batch.X[:n_wanted].copy())
+            y.append(batch.y[:n_wanted].copy())
+            n_wanted -= len(X[-1])
+            yield batch
+            if n_wanted <= 0:
+                break
+        if X:
+            report = self._input.report
+            warn_of_leaks(self.schema, np.vstack(X), np.concatenate(y), report)
+        del X, y
+        yield from batches
 
     def _open(
         self, schema: Schema | None, options: Options, whole: bool
@@ -102,14 +139,20 @@ def read(
     source: Sources,
     *,
     label: str | int | None = None,
-    positive: str | float | None = None,
+    positive: str | float | Iterable[str | float] | None = None,
+    negative: str | float | Iterable[str | float] | None = None,
     one_vs_rest: bool = False,
     blank_is_negative: bool = False,
     id_column: str | int | None = None,
+    weight: str | int | None = None,
     ignore: Iterable[str | int] = (),
     text: Iterable[str | int] = (),
     numeric: Iterable[str | int] = (),
+    words: Iterable[str | int] = (),
+    time: str | int | None = None,
+    keep_case: Iterable[str | int] | bool = (),
     missing: Iterable[str | float] = (),
+    hashed: bool = False,
     max_categories: int | None = None,
     n_features: int | None = None,
     index_base: int | None = None,
@@ -122,6 +165,7 @@ def read(
     dates: str | None = None,
     encoding: str | None = None,
     header: bool | None = None,
+    skip_bad_rows: bool = False,
 ) -> Reader:
     """Stream a CSV, TSV, Parquet or LIBSVM file in constant memory.
 
@@ -134,20 +178,28 @@ def read(
         "-" is standard input. Several files, or a folder's, are read as one.
     label : str or int, optional
         The label column. A new schema for a table needs it; LIBSVM does not.
-    positive : str or number, optional
-        The label to read as 1. Inferred if it is conventional, like 1, yes or true.
+    positive, negative : a label or several, optional
+        Those to read as 1 and as 0. Inferred if conventional, like 1, yes or true.
+        `negative` alone makes every other label positive.
     one_vs_rest : bool, default=False
         Read every other label as 0. Otherwise a third label is an error.
     blank_is_negative : bool, default=False
         Read a missing label as 0. Otherwise its row is skipped.
-    id_column : str or int, optional
-        A column to carry through as `Batch.ids`, and to leave out of a new schema.
-    ignore, text, numeric : list of columns
-        Columns to leave out, to read as categories, and to read as numbers.
+    id_column, weight : str or int, optional
+        Columns for `Batch.ids` and `Batch.weights`, left out of a new schema.
+    ignore, text, numeric, words : list of columns
+        Columns to leave out, and to read as categories, numbers and free text.
+    time : str or int, optional
+        The column of the time that the rows are in order of.
+    keep_case : list of columns, or True for all
+        Categories in which case matters.
     missing : list of str or numbers
         Spellings of a missing value besides the usual ones, such as -999.
+    hashed : bool, default=False
+        Learn a schema as `Detector` does, with hashes for categories and words. By
+        default categories are one-hot, which any learner can take.
     max_categories : int, default=32
-        How many categories of a text column get a feature each.
+        How many categories of a one-hot column get a feature each.
     n_features : int, optional
         The highest index to make room for in a LIBSVM file.
     index_base : {0, 1}, optional
@@ -170,6 +222,8 @@ def read(
         By default UTF-8, UTF-16 or UTF-32, or else Windows-1252 with a warning.
     header : bool, optional
         Whether a CSV file has a line of column names.
+    skip_bad_rows : bool, default=False
+        Warn of a bad row, count it in `Reader.n_skipped`, and go on.
 
     Returns
     -------
@@ -191,13 +245,19 @@ def read(
     options = Options.of(
         label=label,
         positive=positive,
+        negative=negative,
         one_vs_rest=one_vs_rest,
         blank_is_negative=blank_is_negative,
         id_column=id_column,
+        weight=weight,
         ignore=ignore,
         text=text,
         numeric=numeric,
+        words=words,
+        time=time,
+        keep_case=keep_case,
         missing=missing,
+        hashed=hashed,
         max_categories=max_categories,
         n_features=n_features,
         index_base=index_base,
@@ -209,6 +269,7 @@ def read(
         dates=dates,
         encoding=encoding,
         header=header,
+        skip_bad_rows=skip_bad_rows,
     )
     return Reader(source, schema, options, whole=False)
 
@@ -236,12 +297,7 @@ def load(
         batches = list(reader)
     if not batches:
         raise reader._input.report.error("there are no rows.")
-    blocks = [batch.X for batch in batches]
-    X = (
-        sparse.vstack(blocks, "csr")
-        if sparse.issparse(blocks[0])
-        else np.vstack(blocks)
-    )
+    X = stack([batch.X for batch in batches])
     labels = [batch.y for batch in batches if batch.y is not None]
     return X, np.concatenate(labels) if labels else None, reader.schema
 
@@ -256,7 +312,7 @@ def _expected(schema: Schema | None) -> Expected | None:
         needed=[column.name for column in layout.columns],
         names=layout.names,
         label=layout.label,
-        has_numbers=any(column.kind == "number" for column in layout.columns),
+        has_numbers=any(column.kind in ("number", "code") for column in layout.columns),
         has_header=layout.has_header,
         separator=layout.separator,
     )

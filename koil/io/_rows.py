@@ -2,8 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple, Protocol
 
@@ -11,37 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from scipy import sparse
 
+from koil._features.names import Names
+from koil._features.report import Reporter
 from koil.io._limits import SAMPLE_BYTES
-from koil.io._names import Names
 from koil.io._options import Options
-from koil.io._report import InputError, Reporter
 
 LineNumbers = NDArray[np.int64]
-
-
-@dataclass(frozen=True, eq=False)
-class Batch:
-    """Consecutive rows of a file, as numbers.
-
-    Attributes
-    ----------
-    X : ndarray or CSR matrix of shape (n_rows, n_features)
-        float64, with NaN for a missing number. Sparse for LIBSVM files.
-    y : ndarray of shape (n_rows,) or None
-        1 for the positive label and 0 for the negative. Under a frozen schema it is
-        -1 where a row has neither, and None if the file has no label column.
-    lines : ndarray of shape (n_rows,)
-        The line on which each row starts (in Parquet, its number), counted from 1.
-    ids : list of str or None
-        The text of the ID column, if one was asked for.
-    """
-
-    X: NDArray[np.float64] | sparse.csr_matrix
-    y: NDArray[np.int8] | None
-    lines: LineNumbers
-    ids: list[str] | None = None
 
 
 class Chunk(NamedTuple):
@@ -97,7 +72,8 @@ class Expected(NamedTuple):
 
 def named_columns(options: Options, model: Expected | None) -> list[str]:
     """Return the columns that a model or the options ask for, but for the label."""
-    names = [*options.text, *options.numeric, *filter(None, [options.id_column])]
+    names = [*options.text, *options.numeric, *options.words, *options.case_names]
+    names += filter(None, [options.id_column, options.weight, options.time])
     if isinstance(options.features, list):
         names += options.features
     return [*model.needed, *names] if model else names
@@ -174,36 +150,8 @@ def without_bad_rows(
     yield rows.where(~np.isin(rows.lines, list(faults))) if faults else rows
 
 
-def encode_until_error(
-    encode: Callable[[Chunk], Batch], rows: Chunk
-) -> Iterator[Batch]:
-    """Yield the rows before the first bad one and then raise, wherever blocks end."""
-    if not len(rows.lines):
-        return
-    try:
-        batch = encode(rows)
-    except InputError as error:
-        n_before = int(np.searchsorted(rows.lines, error.line or 0))
-        yield from encode_until_error(encode, rows.part(0, n_before))
-        raise
-    if len(batch.lines):
-        yield batch
-
-
 def as_text(cells: pa.Array) -> pa.Array:
     return cells if pa.types.is_string(cells.type) else cells.cast(pa.string())
-
-
-def distinct(cells: pa.Array) -> tuple[list[str], NDArray[np.int32]]:
-    """Return the distinct texts in order of appearance, and each cell's place there."""
-    encoded = pc.dictionary_encode(as_text(cells), null_encoding="encode")
-    texts = [text or "" for text in encoded.dictionary.to_pylist()]
-    return texts, encoded.indices.to_numpy()
-
-
-def first_line(lines: LineNumbers, places: NDArray[np.int32], place: int) -> int:
-    """Return the line on which one of the `distinct` texts first appears."""
-    return int(lines[np.argmax(places == place)])
 
 
 def matches(cells: pa.Array, pattern: str) -> NDArray[np.bool_]:

@@ -14,11 +14,11 @@ from contextvars import ContextVar
 from itertools import chain
 from typing import IO, TypeAlias
 
+from koil._features.names import printable
+from koil._features.report import Reporter
 from koil.io import _archives
 from koil.io._compression import DAMAGE, decompress, find_compression
 from koil.io._limits import BLOCK_BYTES
-from koil.io._names import printable
-from koil.io._report import Reporter
 
 PathOrFile: TypeAlias = str | os.PathLike[str] | IO[bytes]
 Sources: TypeAlias = PathOrFile | Sequence[PathOrFile]

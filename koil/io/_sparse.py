@@ -7,13 +7,15 @@ import numpy as np
 from scipy import sparse
 
 from koil._estimators.features import MAX_DENSIFIED_FEATURES
-from koil.io._cells import key
-from koil.io._labels import LabelEncoder, infer_classes
+from koil._features.labels import LabelEncoder
+from koil._features.layouts import SparseLayout
+from koil._features.schema import Schema
+from koil.io._batches import Batch, encode_in_order
+from koil.io._infer import classes_of
 from koil.io._libsvm import LibsvmTable
 from koil.io._limits import MAX_INDEX, SAMPLE_CELLS, SAMPLE_ROWS
 from koil.io._options import Options
-from koil.io._rows import Batch, Chunk, encode_until_error, is_heavy, peek
-from koil.io._schema import Schema, SparseLayout
+from koil.io._rows import Chunk, is_heavy, peek
 
 
 class LibsvmBatches:
@@ -28,12 +30,14 @@ class LibsvmBatches:
         whole: bool,
     ) -> None:
         self._report = report = table.report
-        if options.id_column or options.ignore or options.text or options.numeric:
+        named = [*options.ignore, *options.text, *options.numeric, *options.words]
+        if named or options.id_column or options.weight or options.time:
             raise report.error("a LIBSVM file has no named columns to choose from.")
         self._rows = iter(table)
         if schema is None:
             schema = self._infer_schema(options, whole)
         assert isinstance(schema._layout, SparseLayout)
+        assert schema._classes is not None
         self.schema, self._layout = schema, schema._layout
         self.n_unlabelled = 0
         self._frozen = options.frozen
@@ -43,7 +47,7 @@ class LibsvmBatches:
 
     def __iter__(self) -> Iterator[Batch]:
         for rows in self._rows:
-            yield from encode_until_error(self._encode, rows)
+            yield from encode_in_order(self._encode, rows, self._report)
 
     def _infer_schema(self, options: Options, whole: bool) -> Schema:
         first, self._rows = peek(self._rows, 1)
@@ -59,8 +63,8 @@ class LibsvmBatches:
             options,
             whole or (len(sample.lines) < n_rows and not is_heavy(sample)),
         )
-        classes = infer_classes(sample.cells["label"], options, self._report)
-        return Schema(layout, classes, sorted({key(text) for text in options.missing}))
+        classes = classes_of(sample.cells["label"], options, self._report)
+        return Schema(layout, classes, options.missing_keys)
 
     def _encode(self, rows: Chunk) -> Batch:
         y = self._labels.encode(rows.cells["label"], rows.lines)
@@ -86,9 +90,9 @@ class LibsvmBatches:
     def _warn_outside(self, index: int, line: int) -> None:
         base, width = self._layout.base, self._layout.width
         advice = (
-            "The model counts from 1; does this file count from 0 (--index-base)?"
+            "The model counts from 1; does this file count from 0 (`index_base=0`)?"
             if index < base
-            else "To use them, train a new model with a larger --n-features."
+            else "To use them, train a new model with a larger `n_features=`."
         )
         self._report.warn(
             f"index {index} is outside the model's {base} to {base + width - 1}. Such "

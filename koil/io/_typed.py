@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from koil.io._report import Reporter, shown
+from koil._features.report import Reporter, shown
 from koil.io._rows import Chunk, matches, without_bad_rows
 
 NUMBER = r"[-+]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:nan))"

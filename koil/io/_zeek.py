@@ -7,8 +7,8 @@ from itertools import chain
 import numpy as np
 import pyarrow.compute as pc
 
+from koil._features.names import Names, check_width
 from koil.io._lines import Lines
-from koil.io._names import Names, check_width
 from koil.io._parts import match_columns, rearranged
 from koil.io._rows import Chunk, matches
 from koil.io._typed import split_cells, typed_rows, with_nulls

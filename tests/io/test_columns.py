@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from koil.io import Schema
-from koil.io._cells import ITS_OWN_KEY, key
 from tests.io.files import Result, assert_same, column, read, refused
 
 NAN = np.nan
@@ -47,15 +46,12 @@ def test_spellings_of_numbers(cells, expected):
 @pytest.mark.parametrize(
     ("cells", "cause"),
     [
-        (["7", "1,234"], "line 3: '1,234'.*two ways.*--decimal"),
+        (["7", "1,234"], "line 3: '1,234'.*two ways.*`decimal="),
         (["7", "1.234"], "line 3: '1.234'.*two ways"),
         (["1.5", "2,5", "3.5"], "line 3: '2,5'.*decimal point"),
         (["1", "2", "1.2.3"], "line 4: .*not a number"),
-        (["1", "2", "0x1F"], "line 4: .*not a number"),
-        (["1", "inf"], "line 3: .*not finite"),
-        (["1.5", "1e999"], "line 3: .*not finite"),
         (["$1", "$2", "€3"], "line 4: .*unit '€'"),
-        (["01/02/2024", "02/03/2024"], "line 2: .*two ways.*--dates"),
+        (["01/02/2024", "02/03/2024"], "line 2: .*two ways.*`dates="),
         (["13/02/2024", "14/02/2024", "02/15/2024"], "line 4: .*day-first dates"),
         (["2024-02-28", "2024-02-29", "2024-02-30"], "line 4: .*not a date"),
         (["2024-02-28", "2024-02-29", "0000-01-01"], "line 4: .*not a date"),
@@ -84,7 +80,7 @@ def test_whole_numbers_may_gain_decimals_far_down(size, short_sample):
 
 def test_numbers_that_turn_to_text_far_down():
     text = column([7, 8] * 1500 + ["K1A"])
-    refused(text, "line 3002: 'K1A' in column 'x' is not a number.*--text", label="y")
+    refused(text, "line 3002: 'K1A' in column 'x' is not a number.*`text=`", label="y")
     assert read(text, label="y", text="x").X[-1].tolist() == [0, 0, 1, 0, 0]
     assert np.isnan(read(text, label="y", missing="k1a").X[-1, 0])
 
@@ -157,7 +153,7 @@ def test_an_empty_column_waits_for_its_first_value(late, expected, size, short_s
 def test_a_third_value_in_a_flag_is_missing_with_a_warning(short_sample):
     result = read(column(["yes", "no"] * 2 + ["unknown"]), label="y")
     assert np.isnan(result.X[-1, 0])
-    assert re.search("line 6: 'unknown'.*--text", result.warnings[0])
+    assert re.search("line 6: 'unknown'.*`text=`", result.warnings[0])
 
 
 def test_late_categories_stay_apart_up_to_the_bound(short_sample):
@@ -183,11 +179,6 @@ def test_ever_new_categories_do_not_grow_the_schema():
     assert_same(result, read(text, 900, label="y"))
     assert result.X[2000:5000:2, 0].all()
     assert len(str(result.schema.to_dict())) < 1000
-
-
-@given(st.from_regex(ITS_OWN_KEY, fullmatch=True))
-def test_the_bulk_lookup_agrees_with_key(text):
-    assert key(text.lower()) == text.lower()
 
 
 def table(name, cells):
@@ -272,13 +263,15 @@ def test_dates_in_no_order_keep_their_days():
 @pytest.mark.parametrize("cells", [np.arange(99) // 3, np.arange(99) / 4])
 def test_a_number_that_only_rises_draws_a_warning(cells):
     assert re.search(
-        "'x' only rises.*--ignore", *read(column(cells), label="y").warnings
+        "'x' only rises.*`ignore=`", *read(column(cells), label="y").warnings
     )
     assert read(column(cells), label="y", numeric="x").warnings == []
 
 
 def test_a_list_of_columns_in_one_option():
-    refused("a,b,c,y\n1,2,3,0\n", "Each --ignore takes one", label="y", ignore="a,b")
+    refused(
+        "a,b,c,y\n1,2,3,0\n", "`ignore=` each column apart", label="y", ignore="a,b"
+    )
 
 
 def test_grades_are_text_but_a_stray_word_is_a_fault():

@@ -183,7 +183,7 @@ def test_a_broken_row_is_named_after_the_rows_before_it(row, cause, size, short_
         ("\n \n", "empty"),
         ("a,y\n", "no rows"),
         ("y\n1\n0\n", "only one column"),
-        ("a,Y2\n1,0\n", "no column 'y' for --label.*'a', 'Y2'"),
+        ("a,Y2\n1,0\n", "no column 'y' for `label=`.*'a', 'Y2'"),
         ("a,kind\n1,y\n2,n\n", "no column 'y'"),
         ("a,b,y\n1,0\n2,1\n", "line 2: expected 3 cells"),
         (b"PK\x03\x04 and so on", "zip archive cannot be read"),

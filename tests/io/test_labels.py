@@ -32,7 +32,7 @@ def test_conventional_labels_are_inferred(negative, positive):
     "labels", [("ok", "fraud"), (1, 2), ("ok", "ok"), ("n", "f"), (0, -1)]
 )
 def test_other_labels_are_asked_for(labels):
-    refused(labelled(labels), "positive one.*--positive", label="y")
+    refused(labelled(labels), "positive one.*`positive=`", label="y")
 
 
 def test_a_named_positive_ignores_spaces_and_case():
@@ -95,6 +95,8 @@ def test_a_file_may_mark_only_its_positives(mark, positive, n_before, short_samp
 
 
 def test_blank_labels_point_to_the_option(short_sample):
-    assert "--blank-is-negative" in read(labelled(["1", ""]), label="y").warnings[0]
-    refused(labelled([""] * 6 + ["1"]), "--blank-is-negative", label="y")
+    assert (
+        "`blank_is_negative=True`" in read(labelled(["1", ""]), label="y").warnings[0]
+    )
+    refused(labelled([""] * 6 + ["1"]), "`blank_is_negative=True`", label="y")
     refused(labelled(["ok"] * 6 + ["fraud"]), "'ok'.*comes later", label="y")

@@ -48,7 +48,7 @@ def test_the_base_is_fixed_at_training():
 def test_an_index_wider_than_the_model_is_left_out_with_a_warning():
     result = read("0 1:1\n1 2:7 9:1\n", schema=read("1 2:6\n").schema, frozen=True)
     assert result.X.tolist() == [[1, 0], [0, 7]]
-    assert re.search("line 2: index 9 is outside.*--n-features", *result.warnings)
+    assert re.search("line 2: index 9 is outside.*`n_features=`", *result.warnings)
 
 
 @pytest.mark.parametrize(("early", "late"), [(9, 63), (300, 4000)])
@@ -66,7 +66,7 @@ def test_dense_rows_get_no_spare_room_unless_asked(short_sample):
 def test_labels_may_be_words_or_absent():
     schema = read("ham 1:1\nspam 2:1\n", positive="spam").schema
     assert read("2:1\nSpam\n", schema=schema, frozen=True).y == [-1, 1]
-    refused("2 1:1\n4 1:2\n", "--positive")
+    refused("2 1:1\n4 1:2\n", "`positive=`")
 
 
 @pytest.mark.parametrize(

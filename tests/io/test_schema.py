@@ -105,7 +105,7 @@ def test_options_must_agree_with_a_schema(schema):
     again = {"label": "Y", "positive": "+1", "text": "city", "ignore": "note"}
     assert_same(read(TEXT, schema=schema, **again), read(TEXT, schema=schema))
     for name, value in {"label": "city", "positive": 0, "ignore": "price"}.items():
-        with pytest.raises(ValueError, match=f"--{name} differs"):
+        with pytest.raises(ValueError, match=f"`{name}=` differs"):
             read(TEXT, schema=schema, **{name: value})
 
 
@@ -164,5 +164,5 @@ def test_a_damaged_schema_is_refused_or_harmless(text):
 
 
 def test_a_newer_schema_says_so():
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
-        Schema.from_dict(VERSION_1 | {"version": 2, "more": 1})
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
+        Schema.from_dict(VERSION_1 | {"version": 3, "more": 1})

@@ -37,12 +37,10 @@ TRUTH = {
     **dict.fromkeys(["0", "-1", "false", "f", "no", "n", "negative", "neg"], False),
 }
 
-# Much lower-case text that `key` leaves as it is, for pyarrow to recognise in bulk.
-ITS_OWN_KEY = r"^([0-9]{1,40}|[0-9]{0,9}[a-z_]([ -/]?[0-9a-z_]){0,44})$"
-
 _LONGEST_KEY = 100
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\u200b\u200e\u200f\ufeff]")
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0{1,2})?", re.ASCII)
+_HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
 
 _CURRENCY = r"[a-z]{0,2}\$|[£¥€₹₩₽₺₪₫฿]|usd|eur|gbp|chf|jpy"
 _NUMBER = re.compile(
@@ -88,21 +86,21 @@ _DATES = [
 ]
 
 
-def fold(text: str) -> str:
+def fold(text: str, *, keep_case: bool = False) -> str:
     """Drop differences that people do not mean: case, spaces, the form of accents."""
     if not (text.isascii() and text.isprintable()):
         text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
         text = text.replace("\u2212", "-")
-    return " ".join(text.casefold().split())
+    return " ".join((text if keep_case else text.casefold()).split())
 
 
-def key(text: str) -> str:
+def key(text: str, *, keep_case: bool = False) -> str:
     """Return what identifies a category: short, and the same for 12 and 12.0."""
-    text = fold(text)
+    text = fold(text, keep_case=keep_case)
     if text.endswith(".") and text[-2:-1].isalpha():
         text = text[:-1]
     if len(text) > _LONGEST_KEY:
-        digest = hashlib.sha256(text.encode()).hexdigest()
+        digest = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
         return f"{text[: _LONGEST_KEY - 20]}...{digest[:16]}"
     whole = _WHOLE_NUMBER.fullmatch(text)
     return whole[1] if whole else text
@@ -128,6 +126,11 @@ def read_number(text: str) -> tuple[Readings, str]:
     return readings, number["currency"] or unit.strip("%")
 
 
+def as_decimal(text: str) -> str:
+    """Return folded text as it is, but 0x1f as 31."""
+    return str(int(text, 16)) if _HEXADECIMAL.fullmatch(text) else text
+
+
 def read_date(text: str) -> Readings:
     """Return the seconds from 1970 (UTC) to a folded date, in each order."""
     date = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
@@ -144,6 +147,12 @@ def read_date(text: str) -> Readings:
         for style, value in zip(DATE_STYLES, (seconds, swapped), strict=True)
         if value is not None
     }
+
+
+def read_compact_date(text: str) -> Readings:
+    """Like `read_date`, for 20240131."""
+    is_compact = len(text) == 8 and text.startswith(("19", "20"))
+    return read_date(f"{text[:4]}-{text[4:6]}-{text[6:]}") if is_compact else {}
 
 
 def read_time(text: str) -> Readings:

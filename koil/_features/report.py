@@ -1,32 +1,40 @@
-"""Errors and warnings that say where in a file they arose."""
+"""Errors and warnings that say where in the data they arose."""
 
 import warnings
 from collections.abc import Sequence
 
 _BAD_ROWS_SHOWN = 20
+_NAMES_IN_READ = {"`categories=`": "`text=`", "`numbers=`": "`numeric=`"}
 
 
 class InputError(ValueError):
-    """A file is broken or ambiguous.
+    """A file, a frame or a record is broken or ambiguous.
 
     Attributes
     ----------
     line : int or None
         The line at fault (the row, in Parquet), counted from 1, if there is one.
+    row : int or None
+        The row at fault in a frame or a list of records, counted from 0.
+    field : str or None
+        The column at fault.
     """
 
     line: int | None = None
+    row: int | None = None
+    field: str | None = None
 
 
 class InputWarning(UserWarning):
-    """A file can be read, but perhaps not as its owner expects."""
+    """Data can be read, but perhaps not as its owner expects."""
 
 
 class Reporter:
-    """Words the errors and warnings about one file."""
+    """Words the errors and warnings about one file or, with no name, Python's data."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str | None = None) -> None:
+        self.is_file = name is not None
+        self.name = name or ""
         self.unit = "line"
         self.skips_bad_rows = False
         self.n_bad_rows = 0
@@ -35,9 +43,14 @@ class Reporter:
     def where(self, line: int | None) -> str:
         return self.name if line is None else f"{self.name}, {self.unit} {line}"
 
-    def error(self, reason: str, line: int | None = None) -> InputError:
-        error = InputError(f"{self.where(line)}: {reason}")
-        error.line = None if line is None else int(line)
+    def error(
+        self, reason: str, line: int | None = None, *, field: str | None = None
+    ) -> InputError:
+        """In Python's data, a row's place stands in for its `line`."""
+        error = InputError(self._worded(reason, line))
+        error.field = field
+        if line is not None:
+            setattr(error, "line" if self.is_file else "row", int(line))
         return error
 
     def warn(self, text: str, line: int | None = None, *, topic: str = "") -> None:
@@ -45,7 +58,10 @@ class Reporter:
         topic = topic or text
         if topic not in self._topics:
             self._topics.add(topic)
-            warnings.warn(f"{self.where(line)}: {text}", InputWarning, stacklevel=2)
+            warnings.warn(self._worded(text, line), InputWarning, stacklevel=2)
+
+    def has_warned(self, topic: str) -> bool:
+        return topic in self._topics
 
     def bad_row(self, error: InputError) -> None:
         """Raise the error of one row, or else count it and warn of the first few."""
@@ -57,6 +73,13 @@ class Reporter:
             more = " Further ones are only counted." if is_last else ""
             text = f"{error} The row is skipped.{more}"
             warnings.warn(text, InputWarning, stacklevel=2)
+
+    def _worded(self, text: str, line: int | None) -> str:
+        if not self.is_file:
+            return text[0].upper() + text[1:] if line is None else f"Row {line}: {text}"
+        for option, in_read in _NAMES_IN_READ.items():
+            text = text.replace(option, in_read)
+        return f"{self.where(line)}: {text}"
 
 
 def shown(text: str) -> str:

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from koil.io._cells import fold
-from koil.io._limits import MAX_COLUMNS
-from koil.io._report import Reporter, listed, shown
+from koil._features.cells import fold
+from koil._features.limits import MAX_COLUMNS
+from koil._features.report import Reporter, listed, shown
 
 
 class Names:
@@ -45,19 +45,23 @@ class Names:
         place = self.find(name)
         return position(name, len(self.names)) if place is None else place
 
-    def choose(self, name: str, flag: str, report: Reporter) -> int:
+    def choose(self, name: str, option: str, report: Reporter) -> int:
         """Like `locate`, but the column must be there."""
         place = self.locate(name)
         if place is None:
-            raise report.error(
-                f"there is no column {shown(name)} for {flag}. {self._hint(name, flag)}"
-                f"The columns are {listed(self.names)}."
-            )
+            raise self.unknown(name, option, report)
         return place
 
-    def _hint(self, name: str, flag: str) -> str:
+    def unknown(self, name: str, option: str, report: Reporter) -> Exception:
+        return report.error(
+            f"there is no column {shown(name)} for `{option}=`. "
+            f"{self._hint(name, option)}The columns are {listed(self.names)}.",
+            field=name,
+        )
+
+    def _hint(self, name: str, option: str) -> str:
         if all(self.locate(part) is not None for part in name.split(",")):
-            return f"Each {flag} takes one column. "
+            return f"Give `{option}=` each column apart. "
         close = get_close_matches(name, self.names, n=1)
         return f"Did you mean {shown(close[0])}? " if close else ""
 

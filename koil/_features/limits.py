@@ -1,0 +1,6 @@
+"""The bounds on a schema."""
+
+MAX_COLUMNS = 10_000
+MAX_INDEX = 2**24 - 1
+MAX_CATEGORIES = 1_000
+MAX_WORDS = 256
