@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from numpy.testing import assert_allclose, assert_array_equal
 
 from koil import KOILClassifier, plot
+from koil.evaluation import Evaluator
 from tests.learners import each_learner
 from tests.samples import ring
 
@@ -58,3 +60,23 @@ def test_the_line_is_the_mean_and_the_band_its_standard_error(ax):
 def test_auc_needs_a_row_for_each_value(ax):
     with pytest.raises(ValueError, match="a row for each value"):
         plot.auc_against([1, 2, 3], np.ones((2, 3)), ax=ax)
+
+
+@pytest.mark.parametrize("name", ["fee_$_per_$", "$5 to $9"])
+def test_names_stay_text(name):
+    X, y = ring(100, n_features=2)
+    frame, labels = pd.DataFrame(X, columns=[name, f"{name}2"]), np.where(y, name, "no")
+    evaluator = Evaluator(window=20)
+    evaluator.update(y, X[:, 0])
+    figure = Figure()
+    axes = figure.subplots(5)
+    model = KOILClassifier(budget=5).fit(frame, labels)
+    plot.decision_boundary(model, frame, labels, ax=axes[0])
+    plot.auc_against([1, 2], [0.5, 0.6], xlabel=name, label=name, ax=axes[1])
+    plot.auc_over_time(evaluator, label=name, ax=axes[2])
+    plot.roc(evaluator.overall(), label=name, ax=axes[3])
+    plot.precision_recall(evaluator.overall(), label=name, ax=axes[4])
+    figure.draw_without_rendering()
+    named = [text for text in figure.findobj(Text) if name in text.get_text()]
+    assert len(named) == 8
+    assert not any(text.get_parse_math() for text in named)

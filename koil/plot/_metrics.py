@@ -40,7 +40,7 @@ def auc_over_time(
     ax.set(xlabel="Rows seen", ylabel="AUC over the window")
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.locator_params(axis="x", nbins=5)
-    ax.legend(loc="best")
+    add_legend(ax, loc="best")
     return ax
 
 
@@ -84,7 +84,7 @@ def roc(
     if log_scale:
         ax.set(xscale="log", xlim=(one_negative, 1))
     ax.set(xlabel="False-positive rate", ylabel="Recall", ylim=_UNIT_RANGE)
-    ax.legend(loc="upper left" if log_scale else "lower right")
+    add_legend(ax, loc="upper left" if log_scale else "lower right")
     return ax
 
 
@@ -117,8 +117,14 @@ def precision_recall(
     )
     ax.axhline(precision[-1], **_CHANCE_STYLE)
     ax.set(xlabel="Recall", ylabel="Precision", xlim=_UNIT_RANGE, ylim=_UNIT_RANGE)
-    ax.legend(loc="best")
+    add_legend(ax, loc="best")
     return ax
+
+
+def add_legend(ax: "Axes", **options: Any) -> None:
+    """Add the legend. Names come from data, so a "$" in one starts no mathematics."""
+    for text in (*ax.legend(**options).get_texts(), ax.xaxis.label, ax.yaxis.label):
+        text.set_parse_math(False)
 
 
 def axes_or_new(ax: "Axes | None") -> "Axes":

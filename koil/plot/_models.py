@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
-from koil.plot._metrics import axes_or_new
+from koil.plot._metrics import add_legend, axes_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +59,7 @@ def decision_boundary(
     ax.scatter(vectors[:, 0], vectors[:, 1], label="support vectors", **_RING_STYLE)
     names = getattr(X, "columns", ["Feature 1", "Feature 2"])
     ax.set(xlabel=names[0], ylabel=names[1])
-    ax.legend(loc="upper right", fontsize="small")
+    add_legend(ax, loc="upper right", fontsize="small")
     return ax
 
 
@@ -115,7 +115,7 @@ def auc_against(
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")
     ax.set(xlabel=xlabel, ylabel="AUC")
-    ax.legend(loc="best")
+    add_legend(ax, loc="best")
     return ax
 
 
