@@ -13,6 +13,7 @@ from sklearn.base import clone
 from koil._estimators.base import StreamClassifier
 from koil._estimators.bayesian import BayesianKOILClassifier
 from koil._extras import require
+from koil._labels import is_missing
 from koil._parameters import ParameterError, check_integer
 from koil._rankers.learners import fill_in_gammas
 
@@ -155,10 +156,12 @@ class Classifier(_base.Classifier):
             try:
                 cells[column] = math.nan if value is None else value
             except (TypeError, ValueError):
-                raise ValueError(
-                    f"The feature {key!r} is {value!r}, not a number. Encode text "
-                    "first, for example with river.preprocessing.OneHotEncoder."
-                ) from None
+                if np.ndim(value) or not is_missing(value):
+                    raise ValueError(
+                        f"The feature {key!r} is {value!r}, not a number. Encode text "
+                        "first, for example with river.preprocessing.OneHotEncoder."
+                    ) from None
+                cells[column] = math.nan
         return new_columns
 
     def _adopt(self, new_columns: dict[Any, int], x: Features) -> None:
@@ -183,8 +186,8 @@ class Classifier(_base.Classifier):
         """Name the key at fault, where the model could only name its column."""
         for key, value in x.items():
             if self._is_open or key in self.columns_:
-                missing = value is None or value != value
-                infinite = value in (math.inf, -math.inf)
+                missing = is_missing(value)
+                infinite = not missing and value in (math.inf, -math.inf)
                 if infinite or (missing and not self.model_._accepts_nan):
                     raise ValueError(
                         f"The feature {key!r} is {value}, which "

@@ -274,3 +274,26 @@ def test_a_column_that_is_not_numbers_is_named(Learner, cell):
     table = pd.DataFrame(X, columns=[*"abcd"]).assign(flag=True, where=cell)
     with pytest.raises(ValueError, match=r"columns \['where'\] do not hold numbers"):
         Learner().fit(table, y)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        list,
+        lambda cells: np.array(cells, dtype=object),
+        lambda cells: pd.Series(cells, dtype=object),
+        lambda cells: pd.Series(cells, dtype="Float64"),
+        lambda cells: pd.DataFrame([cells]).convert_dtypes().iloc[0],
+    ],
+)
+@pytest.mark.parametrize("missing", [pd.NA, None])
+def test_a_missing_cell_of_pandas_is_nan(Learner, form, missing):
+    model = Learner(budget=5).fit(*ring(100))
+    row, plain = form([0.5, missing, 1, -2.5]), [0.5, np.nan, 1, -2.5]
+    if model._accepts_nan:
+        assert model.score_one(row) == model.score_one(plain)
+        assert model.decision_function(pd.DataFrame([row])) == model.score_one(plain)
+        assert model.learn_one(row, 1).n_samples_seen_ == 101
+    else:
+        with pytest.raises(ValueError, match="NaN in row 0, column 1"):
+            model.learn_one(row, 1)

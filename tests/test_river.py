@@ -176,3 +176,13 @@ def test_a_bad_row_is_named_and_loses_nothing(n_rows, x, label, weight, message)
 def test_bad_parameters(params, name):
     with pytest.raises(ValueError, match=f"parameter '{name}'"):
         Classifier(**params)
+
+
+def test_a_missing_cell_of_pandas_is_missing():
+    adapters = [Classifier(seed=0), Classifier(KOILClassifier())]
+    for adapter in adapters:
+        run(adapter, ROWS[:99], y[:99])
+    scores = [adapters[0].predict_proba_one(ROWS[0] | {"b": v}) for v in (pd.NA, None)]
+    assert scores[0] == scores[1]
+    with pytest.raises(ValueError, match="'b' is <NA>, which KOILClassifier"):
+        adapters[1].learn_one(ROWS[0] | {"b": pd.NA}, 1)

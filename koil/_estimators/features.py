@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 from sklearn.utils import check_array
 
+from koil._labels import find_missing
 from koil._matrices import Matrix, take
 
 # Sparse rows up to this width are quicker as dense ones.
@@ -20,17 +21,12 @@ def check_features(
     X: object, *, estimator: object, allow_nan: bool, min_rows: int
 ) -> Matrix:
     """Return `X` as a matrix, copying it only if it is not one already."""
+    options = {"ensure_min_samples": min_rows, "estimator": estimator}
     try:
-        matrix = check_array(
-            X,
-            accept_sparse="csr",
-            dtype="numeric",
-            ensure_all_finite=False,
-            ensure_min_samples=min_rows,
-            estimator=estimator,
-        )
-        if matrix.dtype.kind not in "fiub":  # lists with None, for one
-            matrix = matrix.astype(np.float64)
+        try:
+            matrix = _as_matrix(X, **options)
+        except TypeError:
+            matrix = _as_matrix(_with_nan_for_missing(X), **options)
     except (TypeError, ValueError):
         _name_other_columns(X)
         raise
@@ -39,11 +35,34 @@ def check_features(
     return matrix
 
 
+def _as_matrix(X: object, **options: Any) -> Matrix:
+    matrix = check_array(
+        X, accept_sparse="csr", dtype="numeric", ensure_all_finite=False, **options
+    )
+    # Lists with None, for one, are still objects.
+    return matrix if matrix.dtype.kind in "fiub" else matrix.astype(np.float64)
+
+
+def _with_nan_for_missing(X: Any) -> Any:
+    """Among Python objects, pandas.NA is one that `float` refuses."""
+    if hasattr(X, "select_dtypes"):  # a pandas frame
+        has_objects = any(dtype == np.object_ for dtype in X.dtypes)
+        return X.astype(object).where(X.notna(), np.nan) if has_objects else X
+    if not isinstance(X, list | tuple | np.ndarray):
+        return X
+    cells = np.asarray(X, dtype=object)
+    return np.where(find_missing(cells.ravel()).reshape(cells.shape), np.nan, cells)
+
+
 def _name_other_columns(X: Any) -> None:
     """NumPy's own error for a pandas frame with text or dates names no column."""
     if not hasattr(X, "select_dtypes"):
         return
-    other_columns = X.infer_objects().select_dtypes(exclude=["number", "bool"])
+    other_columns = (
+        _with_nan_for_missing(X)
+        .infer_objects()
+        .select_dtypes(exclude=["number", "bool"])
+    )
     if others := other_columns.columns.tolist():
         raise ValueError(
             f"The columns {others} do not hold numbers. Drop or encode them; koil.io "
