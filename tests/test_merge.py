@@ -87,7 +87,7 @@ def test_shards_of_no_rows_one_row_or_one_class(Learner):
     parts = [np.arange(0), np.arange(1), np.flatnonzero(y), np.flatnonzero(1 - y)]
     models = [Learner(budget=20).partial_fit(X[p], y[p], [0, 1]) for p in parts]
     assert koil.merge(models[:1] * 2).n_samples_seen_ == 0
-    assert koil.merge(models[1:2] * 3).n_samples_seen_ == 3
+    assert koil.merge(models[1:2] * 3).n_samples_seen_ == 1
     assert_array_equal(
         koil.merge([models[2], models[0]]).decision_function(X_new),
         models[2].decision_function(X_new),

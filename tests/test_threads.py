@@ -1,5 +1,6 @@
 """Threads may share a model to score; learning beside them is refused."""
 
+import multiprocessing
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -133,3 +134,38 @@ def test_racing_readers_see_only_whole_batches(Learner):
     assert [reader.result() for reader in readers] == [None, None]
     assert seen and seen <= whole
     assert_array_equal(model.decision_function(X), twin.decision_function(X))
+
+
+def in_a_fork(call):
+    """What `call` returns or raises in a forked child."""
+    if "fork" not in multiprocessing.get_all_start_methods():
+        pytest.skip("needs fork")
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+
+    def answer():
+        try:
+            sender.send(call())
+        except RuntimeError as error:
+            sender.send(error)
+
+    child = multiprocessing.get_context("fork").Process(target=answer, daemon=True)
+    child.start()
+    sender.close()
+    answered = receiver.recv()
+    child.join()
+    return answered
+
+
+@each_learner
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_fork_can_learn_unless_it_cut_into_learning(Learner):
+    def learn():
+        return model.partial_fit(X[:9], y[:9]).learn_one(X[9], y[9]).n_samples_seen_
+
+    model = with_kernel(Learner, Gated(), budget=10).fit(X, y)
+    with held_in(model.decision_function, X):
+        assert in_a_fork(learn) == len(y) + 10
+        with pytest.raises(RuntimeError, match="in use"):
+            learn()
+    with held_in(model.partial_fit, X, y):
+        assert "forked while the model was learning" in str(in_a_fork(learn))

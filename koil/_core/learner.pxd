@@ -2,6 +2,7 @@ from libc.stdint cimport int64_t
 
 from koil._core.random cimport Random
 from koil._core.row cimport Row
+from koil._core.tallies cimport Trail, WeightTally
 
 # The most rows that `score_block` is given at once.
 cdef enum:
@@ -15,10 +16,13 @@ cdef class Learner:
     cdef readonly int64_t n_rows  # learned so far
     cdef bint accepts_nan
     cdef Random random
+    cdef Trail trail
+    cdef WeightTally weight_tally
 
     # Changed only under the GIL, which makes them a lock that refuses, never waits.
     cdef bint learning
     cdef Py_ssize_t n_readers
+    cdef int64_t n_forks  # that the process had been through when those were set
 
     # Learn one row of positive weight. Unless `score` is NULL, write to it what
     # `score` below would have. If it raises, the model must be as it was.
@@ -36,8 +40,10 @@ cdef class Learner:
     # About how many multiplications a row like `x` costs, now.
     cdef double work(self, const Row* x) noexcept nogil
 
+    cdef int notice_fork(self) except -1
     cdef int start_learning(self) except -1
     cdef int start_reading(self) except -1
+    cdef void stop_reading(self) noexcept
     cdef int take(
         self, const Row* x, int side, double weight, double* score
     ) except -1 nogil

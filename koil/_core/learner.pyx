@@ -1,23 +1,39 @@
 """The loop over rows that all learners share: no GIL, but it answers Ctrl-C."""
 
+import os
+
 import numpy as np
 
 from koil._core.arrays import zeros
-from koil._core.state import read_count
+from koil._core.state import read_array, read_count
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, isinf, isnan
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free, malloc
 
 from koil._core.rows cimport Rows
+from koil._core.tallies cimport WeightTally, extend_trail, tally_weight
 
 # Some tens of milliseconds: taking the GIL more often would slow other threads.
 cdef double WORK_BETWEEN_SIGNALS = 2e8
 
 cdef object ndarray = np.ndarray
 cdef object FLOAT = np.dtype(np.float64)
+
+cdef int64_t ROWS_PER_WEIGHT_TALLY = 16384
+
+cdef int64_t forks_so_far = 0
+
+
+def _count_fork():
+    global forks_so_far
+    forks_so_far += 1
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_count_fork)
 
 
 cdef class Learner:
@@ -107,7 +123,7 @@ cdef class Learner:
                         i += n
                 first += rows.size
         finally:
-            self.n_readers -= 1
+            self.stop_reading()
 
     def learn_one(self, x, bint side, double weight):
         """Learn a plain dense row, or return False and leave it to the batch route."""
@@ -137,7 +153,7 @@ cdef class Learner:
             try:
                 self.score_alone(&row, &score)
             finally:
-                self.n_readers -= 1
+                self.stop_reading()
         finally:
             PyBuffer_Release(&buffer)
         return score
@@ -172,8 +188,10 @@ cdef class Learner:
         self, const Row* x, int side, double weight, double* score
     ) except -1 nogil:
         if weight > 0.0:
+            tally_weight(&self.weight_tally, weight)  # first: it may explain an error
             self.step(x, side, weight, score)
             self.n_rows += 1
+            extend_trail(&self.trail, x, side, weight)
         elif score != NULL:
             self.score_alone(x, score)
         return 0
@@ -187,7 +205,21 @@ cdef class Learner:
         finally:
             free(scratch)
 
+    cdef int notice_fork(self) except -1:
+        """Forget the readers of the parent process: their threads are not here."""
+        if self.n_forks == forks_so_far:
+            return 0
+        if self.learning:
+            raise RuntimeError(
+                "This process was forked while the model was learning, so its copy may "
+                "be halfway through a row. Fork between calls that learn, or load the "
+                "model after the fork."
+            )
+        self.n_forks, self.n_readers = forks_so_far, 0
+        return 0
+
     cdef int start_learning(self) except -1:
+        self.notice_fork()
         if self.learning or self.n_readers:
             raise RuntimeError(
                 "The model cannot learn while it is in use, by another thread or by "
@@ -198,6 +230,7 @@ cdef class Learner:
         return 0
 
     cdef int start_reading(self) except -1:
+        self.notice_fork()
         if self.learning:
             raise RuntimeError(
                 "The model cannot be read while it is learning, in another thread or "
@@ -207,13 +240,50 @@ cdef class Learner:
         self.n_readers += 1
         return 0
 
+    cdef void stop_reading(self) noexcept:
+        # After a fork, the count may have begun again without this reader.
+        self.n_readers = max(self.n_readers - 1, 0)
+
     def __enter__(self):
         """`with learner:` refuses learning, so that several reads see one model."""
         self.start_reading()
         return self
 
     def __exit__(self, *exception):
-        self.n_readers -= 1
+        self.stop_reading()
+
+    def stray_mean_weight(self, int64_t min_rows, double factor):
+        """The mean of the latest weights if it is over `factor` from 1, or else 0."""
+        cdef int64_t n = self.weight_tally.n_rows
+        cdef double total = self.weight_tally.total
+        # One rare row may rightly weigh as much as thousands.
+        cdef double others = total - self.weight_tally.largest
+        if n < min_rows:
+            return 0.0
+        if n >= ROWS_PER_WEIGHT_TALLY:
+            # Begin again, with enough plain rows to outweigh a few rare ones.
+            n_plain = ROWS_PER_WEIGHT_TALLY // 8
+            self.weight_tally = WeightTally(n_plain, n_plain, 0.0)
+        if others > factor * n or total * factor < n:
+            return total / n
+        return 0.0
+
+    def get_trail(self):
+        """The rows since `set_trail`, and their digests: after 1, 2, 4... and all."""
+        digests = [self.trail.marks[i] for i in range(self.trail.n_marks)]
+        return {
+            "n_rows": self.trail.n_rows,
+            "digests": np.array([*digests, self.trail.digest], dtype=np.uint64),
+        }
+
+    def set_trail(self, trail):
+        n_rows = read_count(trail, "n_rows")
+        n_marks = n_rows.bit_length()
+        digests = read_array(trail, "digests", (n_marks + 1,), np.uint64)
+        *marks, self.trail.digest = digests.tolist()
+        self.trail.n_rows, self.trail.n_marks = n_rows, n_marks
+        for i, mark in enumerate(marks):
+            self.trail.marks[i] = mark
 
     def is_blind(self):
         """Whether the kernel sees no likeness between the rows it has been given."""

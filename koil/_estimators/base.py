@@ -17,12 +17,20 @@ from koil._estimators import features, labels
 from koil._estimators.owner import LearnerOwner
 from koil._estimators.saving import SavingMixin
 from koil._estimators.settings import make_rng
+from koil._estimators.weights import (
+    WEIGHT_TOLERANCE,
+    blame_weights,
+    check_weights,
+    describe_stray_mean,
+)
 from koil._matrices import Matrix
 
 # Fewer rows than this do not pay for a thread.
 _MIN_ROWS_PER_THREAD = 2048
 # Enough rows to tell a blind kernel from an unlucky start.
 _ROWS_TO_JUDGE_KERNEL = 64
+_ROWS_TO_JUDGE_WEIGHTS = 64
+_NUMBER = float, int, np.floating, np.integer
 
 
 class StreamClassifier(SavingMixin, ClassifierMixin, LearnerOwner):
@@ -49,7 +57,7 @@ class StreamClassifier(SavingMixin, ClassifierMixin, LearnerOwner):
         y : array-like of shape (n_samples,)
             Labels of two classes.
         sample_weight : array-like of shape (n_samples,), optional
-            Scales each row's step; 0 skips the row.
+            Scales each row's step, so should average 1; 0 skips the row.
         """
         matrix, y, weights = self._check_batch(X, y, sample_weight, min_rows=1)
         if weights is not None and not weights.any():
@@ -68,7 +76,12 @@ class StreamClassifier(SavingMixin, ClassifierMixin, LearnerOwner):
                 stacklevel=2,
             )
         blocks = features.blocks(matrix, sparse=learner.sparse, rows=order)
-        learner.learn(blocks, sides, weights, on_start=adopt)
+        try:
+            learner.learn(blocks, sides, weights, on_start=adopt)
+        except ValueError as error:
+            blame_weights(error, weights)
+        if weights is not None:
+            self._review_weights(min_rows=1)
         self._review(final=True)
         return self
 
@@ -89,7 +102,7 @@ class StreamClassifier(SavingMixin, ClassifierMixin, LearnerOwner):
         classes : array-like of shape (2,), optional
             Both labels; needed on the first call.
         sample_weight : array-like of shape (n_samples,), optional
-            Scales each row's step; 0 skips the row.
+            Scales each row's step, so should average 1; 0 skips the row.
         """
         if classes is None and not self.__sklearn_is_fitted__():
             raise ValueError(
@@ -126,8 +139,18 @@ class StreamClassifier(SavingMixin, ClassifierMixin, LearnerOwner):
             side = self._sides[y] if plain and not self._changed else None
         except (AttributeError, KeyError, TypeError):
             side = None  # partial_fit starts the model, or says what is wrong
-        if side is None or not self._learner.learn_one(x, side, sample_weight):
+        try:
+            learned = (
+                side is not None
+                and isinstance(sample_weight, _NUMBER)
+                and self._learner.learn_one(x, side, sample_weight)
+            )
+        except ValueError as error:
+            blame_weights(error, sample_weight)
+        if not learned:
             return self.partial_fit(features.as_one_row(x), [y], classes, sample_weight)
+        if sample_weight != 1.0:
+            self._review_weights()
         self._review()
         return self
 
@@ -208,7 +231,7 @@ class StreamClassifier(SavingMixin, ClassifierMixin, LearnerOwner):
         return (
             matrix,
             labels.check_labels(y, n_rows),
-            labels.check_weights(weights, n_rows),
+            check_weights(weights, n_rows),
         )
 
     def _continue(
@@ -242,9 +265,23 @@ class StreamClassifier(SavingMixin, ClassifierMixin, LearnerOwner):
 
         scores = np.empty(len(sides) if scored else 0)
         blocks = features.blocks(matrix, sparse=learner.sparse)
-        learner.learn(blocks, sides, weights, scores if scored else None, adopt)
+        try:
+            learner.learn(blocks, sides, weights, scores if scored else None, adopt)
+        except ValueError as error:
+            blame_weights(error, weights)
+        if weights is not None:
+            self._review_weights(stacklevel=4)
         self._review()
         return scores
+
+    def _review_weights(
+        self, min_rows: int = _ROWS_TO_JUDGE_WEIGHTS, stacklevel: int = 3
+    ) -> None:
+        if self._weights_judged:
+            return
+        if (mean := self._learner.stray_mean_weight(min_rows, WEIGHT_TOLERANCE)) > 0:
+            self._weights_judged = True
+            warnings.warn(describe_stray_mean(mean), stacklevel=stacklevel)
 
     def _review(self, final: bool = False) -> None:
         """Warn of what went amiss in learning. Runs after each row of `learn_one`."""

@@ -1,4 +1,4 @@
-"""Checking labels and weights. The core knows a class as its side, 0 or 1."""
+"""Checking labels. The core knows a class as its side, 0 or 1."""
 
 from typing import Any
 
@@ -75,25 +75,6 @@ def to_sides(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.uint8]:
             f"of the classes {classes.tolist()}. The model is unchanged."
         )
     return positive.view(np.uint8)
-
-
-def check_weights(weights: ArrayLike | None, n_rows: int) -> NDArray[np.float64] | None:
-    if weights is None:
-        return None
-    checked = np.asarray(weights, dtype=np.float64)
-    if checked.shape not in ((), (n_rows,)):
-        raise ValueError(
-            f"sample_weight must have shape {(n_rows,)}, not {checked.shape}."
-        )
-    checked = np.ascontiguousarray(np.broadcast_to(checked, n_rows))
-    valid = (checked >= 0) & (checked < np.inf)
-    if not valid.all():
-        row = int(valid.argmin())
-        raise ValueError(
-            f"sample_weight must be finite and not negative, but row {row} has "
-            f"{checked[row]}. The model is unchanged."
-        )
-    return checked
 
 
 def is_sorted_by_class(sides: NDArray[np.uint8]) -> bool:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from sklearn.exceptions import NotFittedError
 
 from koil._estimators.base import StreamClassifier
+from koil._estimators.history import find_distinct, joined_history
 from koil._estimators.metadata import set_metadata
 from koil._estimators.settings import same_setting, with_plugins_made
 
@@ -37,7 +38,8 @@ def merge(models: Iterable[Model]) -> Model:
     Raises
     ------
     ValueError
-        If the models cannot be merged; the message says what differs.
+        If the models differ, or share a history, as copies that learned on do. A
+        model whose rows another has all of is left out instead.
 
     Examples
     --------
@@ -59,17 +61,19 @@ def merge_models(models: Sequence[Model], *, same_settings: bool) -> Model:
     if not same_settings:
         _check_alike([_shaping_settings(model) for model in models])
     merged = deepcopy(models[0])
-    states = [_copy_state(model) for model in models]
-    taught = [state for state in states if state["n_rows"]]
+    places = [i for i in find_distinct(models) if models[i].n_samples_seen_]
+    taught = [_copy_state(models[i]) for i in places]
+    rng = merged._learner.get_state()["rng"]
 
     def combine(*group: State) -> State:
         n_rows = sum(state["n_rows"] for state in group)
-        shared = {"n_rows": n_rows, "rng": states[0]["rng"]}
+        shared = {"n_rows": n_rows, "rng": rng}
         return merged._merge_states(group) | shared
 
-    if any(state is not states[0] for state in taught):
+    if any(place > 0 for place in places):
         state = reduce_in_pairs(combine, taught) if taught[1:] else combine(*taught)
-        merged._restore(merged._settings, merged._learner.sparse, state)
+        history = joined_history(models[i] for i in places)
+        merged._restore(merged._settings, merged._learner.sparse, state, history)
         merged._changed = models[0]._changed
     _keep_shared_metadata(merged, models)
     return merged

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from koil._core.learner import Learner
 from koil._estimators import features
+from koil._estimators.history import first_history, read_stretches
 from koil._estimators.settings import (
     Seed,
     check_n_jobs,
@@ -88,13 +89,14 @@ class LearnerOwner(BaseEstimator, metaclass=ABCMeta):
         check_flag("shuffle", self.shuffle)
         check_n_jobs(self.n_jobs)
         settings = self._current_settings()
+        history = first_history(rng, settings)
         learner = self._new_learner(
             settings, classes, matrix.shape[1], features.stays_sparse(matrix), rng
         )
 
         def adopt() -> None:
             validate_data(self, X, reset=True, skip_check_array=True)
-            self._install(learner, settings, classes)
+            self._install(learner, settings, classes, history)
             for name in ("metadata_", "_sections"):  # they spoke of the old model
                 vars(self).pop(name, None)
 
@@ -122,23 +124,40 @@ class LearnerOwner(BaseEstimator, metaclass=ABCMeta):
         )
 
     def _install(
-        self, learner: Learner, settings: dict[str, Any], classes: NDArray[Any]
+        self,
+        learner: Learner,
+        settings: dict[str, Any],
+        classes: NDArray[Any],
+        history: Mapping[str, Any] | None = None,
     ) -> None:
+        """Put a learner in place; without `history`, it goes on with the old one's."""
+        history = self._history() if history is None else history
+        self._earlier_rows = read_stretches(history["earlier"])
+        learner.set_trail(history)
         self.classes_ = classes
         self._sides = {label: side for side, label in enumerate(classes.tolist())}
         self._settings = settings  # the parameters that the learner was made with
-        self._changed = self._kernel_judged = False
+        self._changed = self._kernel_judged = self._weights_judged = False
         self._learner = learner
 
+    def _history(self) -> dict[str, Any]:
+        if not self.__sklearn_is_fitted__():
+            return first_history(make_rng(0), {})
+        return {"earlier": self._earlier_rows, **self._learner.get_trail()}
+
     def _restore(
-        self, settings: dict[str, Any], sparse: bool, state: Mapping[str, Any]
+        self,
+        settings: dict[str, Any],
+        sparse: bool,
+        state: Mapping[str, Any],
+        history: Mapping[str, Any] | None = None,
     ) -> None:
         """Resume from a learner's state; needs `classes_` and `n_features_in_`."""
         learner = self._new_learner(
             settings, self.classes_, self.n_features_in_, sparse, make_rng(0)
         )
         learner.set_state(state)
-        self._install(learner, settings, self.classes_)
+        self._install(learner, settings, self.classes_, history)
 
     def _adopt_changes(self) -> None:
         settings = self._current_settings()
@@ -160,7 +179,7 @@ class LearnerOwner(BaseEstimator, metaclass=ABCMeta):
         state = dict(super().__getstate__())
         if "_learner" in state:
             with state["_learner"] as learner:
-                state["_learner"] = learner.sparse, learner.get_state()
+                state["_learner"] = learner.sparse, learner.get_state(), self._history()
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

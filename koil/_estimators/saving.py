@@ -31,6 +31,7 @@ _FIELDS = {
     "changed": bool,
     "kernel_judged": bool,
     "state": dict,
+    "history": dict,
 }
 
 
@@ -136,6 +137,7 @@ def describe_learner(model: Any) -> dict[str, Any]:
             "changed": model._changed,
             "kernel_judged": model._kernel_judged,
             "state": learner.get_state(),
+            "history": model._history(),
         }
 
 
@@ -148,7 +150,7 @@ def rebuild_learner(fields: Mapping[str, Any]) -> Any:
     model.classes_, model.n_features_in_ = fields["classes"], fields["n_features"]
     if fields["feature_names"] is not None:
         model.feature_names_in_ = np.array(fields["feature_names"], dtype=object)
-    model._restore(settings, fields["sparse"], fields["state"])
+    model._restore(settings, fields["sparse"], fields["state"], fields["history"])
     model._changed, model._kernel_judged = fields["changed"], fields["kernel_judged"]
     return model
 

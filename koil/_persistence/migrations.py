@@ -4,8 +4,13 @@ A migration describes the past, so it uses no name that today's learners may cha
 The values that it is given may be damaged; the learner checks what it returns.
 """
 
+import hashlib
+from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
 
 Document = dict[str, Any]
 State = dict[str, Any]
@@ -35,11 +40,44 @@ def _from_format_1(document: Document) -> Document:
     release, metadata = learner.pop("koil", None), learner.pop("metadata")
     name = learner["class"] = learner.pop("learner")
     if name in _STATES_FROM_FORMAT_1:
+        learner["history"] = _guess_history(learner["state"])
         learner["state"] = _STATES_FROM_FORMAT_1[name](learner["state"])
     lifted = lift_command_entries(metadata)
     users = {key: value for key, value in metadata.items() if key not in lifted}
     sections = {"learner": learner, "metadata": users, **lifted}
     return {"koil": release, "learner": name, "sections": sections}
+
+
+def _guess_history(state: State) -> dict[str, Any]:
+    """Format 1 kept none, but models with a common past still store some of its rows.
+
+    So each stored row, with its time of arrival, stands for a share of its class.
+    """
+    buffers = state.get("members", [state])[0]["buffers"]
+    vectors = state.get("raw", buffers["vectors"])
+    rows = [_row_bytes(vectors[i : i + 1]) for i in range(vectors.shape[0])]
+    sides, arrivals = buffers["positive"].tolist(), buffers["arrivals"].tolist()
+    n_equal, n_stored = Counter(rows), Counter(sides)
+    earlier = {
+        _digest(row, b"%d" % arrival): int(buffers["n_seen"][int(side)])
+        // n_stored[side]
+        for row, side, arrival in zip(rows, sides, arrivals, strict=True)
+        if n_equal[row] == 1  # a common row may come to two models at the same time
+    }
+    whole = _digest(*rows, buffers["weights"].tobytes(), b"%d" % state["n_rows"])
+    if state["n_rows"]:
+        earlier[whole] = max(state["n_rows"] - sum(earlier.values()), 0)
+    return {"earlier": earlier, "n_rows": 0, "digests": np.array([whole], np.uint64)}
+
+
+def _row_bytes(row: Any) -> bytes:
+    if issparse(row):
+        return row.indices.astype("<i8").tobytes() + row.data.tobytes()
+    return row.tobytes()
+
+
+def _digest(*parts: bytes) -> int:
+    return int.from_bytes(hashlib.blake2b(b"".join(parts), digest_size=8).digest())
 
 
 def _bayesian_from_format_1(state: State) -> State:

@@ -102,7 +102,7 @@ class Steering:
     def _shows_a_move(self, block: Block) -> bool:
         if self.n_counted <= 2 * self._block_rows:
             return False  # the quantile itself is still unsure
-        n_above = np.count_nonzero(block.keys > self.plain)
+        n_above = int(np.count_nonzero(block.keys > self.plain))
         # Chance leaves none above about once in 20,000 blocks, and surges more seldom.
         fell = n_above == 0 and block.n_rows == self._block_rows
         return fell or n_above >= max(self._burst, _SURGE * self.rate * block.n_rows)

@@ -1,0 +1,50 @@
+"""Sample weights scale each step, so they mean something only near an average of 1."""
+
+from typing import NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+# Weights that average more than this factor from 1 are worth a warning.
+WEIGHT_TOLERANCE = 5.0
+_ADVICE = "Weights scale each step and should average 1: divide them by their mean."
+
+
+def check_weights(weights: ArrayLike | None, n_rows: int) -> NDArray[np.float64] | None:
+    if weights is None:
+        return None
+    try:
+        checked = np.asarray(weights, dtype=np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise ValueError(
+            f"sample_weight must hold a number for each row ({error}). The model is "
+            "unchanged."
+        ) from None
+    if checked.shape not in ((), (n_rows,)):
+        raise ValueError(
+            f"sample_weight must have shape {(n_rows,)}, not {checked.shape}."
+        )
+    checked = np.ascontiguousarray(np.broadcast_to(checked, n_rows))
+    valid = (checked >= 0) & (checked < np.inf)
+    if not valid.all():
+        row = int(valid.argmin())
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but row {row} has "
+            f"{checked[row]}. The model is unchanged."
+        )
+    return checked
+
+
+def describe_stray_mean(mean: float) -> str:
+    return f"sample_weight averages {mean:.3g}, so the model may rank badly. {_ADVICE}"
+
+
+def blame_weights(error: ValueError, weights: ArrayLike | None) -> NoReturn:
+    """Raise a step's error again, naming the weights if any is large."""
+    largest = 0.0 if weights is None else np.max(weights, initial=0.0)
+    if type(error) is not ValueError or largest <= WEIGHT_TOLERANCE:
+        raise error
+    raise ValueError(
+        f"Learning failed with sample_weight as large as {largest:.3g}. {_ADVICE} If "
+        f"they do already, this is the cause: {error}"
+    ) from error
