@@ -15,8 +15,9 @@ from koil._estimators import labels
 from koil._estimators.base import StreamClassifier
 from koil._estimators.merging import Model, merge_models, reduce_in_pairs
 from koil._estimators.settings import make_rng, with_plugins_made
+from koil._estimators.weights import WEIGHT_TOLERANCE, describe_stray_mean
 from koil._parameters import check_flag
-from koil.dask._partitions import align, check_table, split
+from koil.dask._partitions import align, check_table, split_together
 
 # Warn if one-class partitions hold this much more of the rows than chance would give.
 _SUSPECT_SHARE = 0.25
@@ -28,6 +29,7 @@ class Shard(NamedTuple):
     model: Any  # None if they had no rows
     counts: list[NDArray[np.intp]]  # of each class, by partition
     n_sorted: int  # partitions whose rows were learned class by class
+    total_weight: float
 
 
 def fit(
@@ -49,11 +51,12 @@ def fit(
     model : KOILClassifier, MKLClassifier or BayesianKOILClassifier
         Gives the parameters, and is not changed. `shuffle` acts within partitions.
     X : Dask array or DataFrame of shape (n_samples, n_features)
-    y : Dask array or Series of shape (n_samples,)
-        With the partitions of `X`. Beside an array of known chunks, any array will do.
+    y : str, or Dask array or Series of shape (n_samples,)
+        Safest is the name of a column of `X`. A Series needs the partitions and index
+        of `X`. Arrays are paired by position, which nothing can check.
     classes : array-like of shape (2,), optional
         Both labels. Naming them saves a pass over `y`.
-    sample_weight : Dask array or Series of shape (n_samples,), optional
+    sample_weight : str, or Dask array or Series of shape (n_samples,), optional
 
     Returns
     -------
@@ -64,24 +67,22 @@ def fit(
         raise TypeError(f"Expected one of koil's models, not {type(model).__name__}.")
     check_flag("shuffle", model.shuffle)
     X = check_table(X)
-    y = align(y, X, "y")
-    weights: list[Any] = [None] * X.npartitions
-    if sample_weight is not None:
-        weights = split(align(sample_weight, X, "sample_weight"))
+    if y is None:
+        raise ValueError("Learning requires y to be passed, but the target y is None.")
+    partitions = split_together(X, {"y": y, "sample_weight": sample_weight})
     # Workers may not know the names that were registered here.
     template = clone(model).set_params(**with_plugins_made(model._current_settings()))
     template.set_params(random_state=None)
     if classes is None:
-        pair = _find_classes(y)
+        pair = _find_classes(X[y] if isinstance(y, str) else align(y, X, "y"))
     else:
         pair = labels.find_classes(np.ravel(classes), "classes")
 
     # Seeds are drawn here, so that a partition learned twice gives the same model.
     seeds = make_rng(model.random_state).integers(2**63, size=X.npartitions).tolist()
     shared = dask.delayed(template, traverse=False)
-    partitions = zip(split(X), split(y), weights, seeds, strict=True)
     shards = [
-        dask.delayed(learn_partition)(shared, pair, number, *partition)
+        dask.delayed(learn_partition)(shared, pair, number, partition, seeds[number])
         for number, partition in enumerate(partitions)
     ]
     shard = reduce_in_pairs(dask.delayed(merge_shards), shards).compute()
@@ -90,6 +91,9 @@ def fit(
     fitted = shard.model.set_params(**clone(model).get_params(deep=False))
     fitted._install(fitted._learner, fitted._current_settings(), fitted.classes_)
     fitted._review(final=True)  # what workers warn of stays in their logs
+    mean_weight = shard.total_weight / max(fitted.n_samples_seen_, 1)
+    if mean_weight and not 1 / WEIGHT_TOLERANCE <= mean_weight <= WEIGHT_TOLERANCE:
+        warnings.warn(describe_stray_mean(mean_weight), stacklevel=2)
     return fitted
 
 
@@ -97,13 +101,12 @@ def learn_partition(
     template: StreamClassifier,
     classes: NDArray[Any],
     number: int,
-    X: Any,
-    y: Any,
-    weights: Any,
+    partition: tuple[Any, Any, Any],
     seed: int,
 ) -> Shard:
+    X, y, weights = partition
     if X.shape[0] == len(y) == 0:
-        return Shard(None, [], 0)
+        return Shard(None, [], 0, 0.0)
     rng = np.random.default_rng(seed)
     model = clone(template).set_params(random_state=rng)
     with _naming_partition(number):
@@ -116,16 +119,22 @@ def learn_partition(
                 y[order],
             )
             weights = None if weights is None else weights[order]
+        model.partial_fit(
+            X.head(0) if hasattr(X, "iloc") else matrix[:0], y[:0], classes
+        )
+        model._weights_judged = True  # `fit` judges those of all partitions together
         model.partial_fit(X, y, classes, weights)
     is_sorted = not model.shuffle and labels.is_sorted_by_class(sides)
-    return Shard(model, [np.bincount(sides, minlength=2)], int(is_sorted))
+    weight = len(y) if weights is None else float(weights.sum())
+    return Shard(model, [np.bincount(sides, minlength=2)], int(is_sorted), weight)
 
 
 def merge_shards(a: Shard, b: Shard) -> Shard:
     models = [shard.model for shard in (a, b) if shard.model is not None]
     # They share a template, but copies of a function in it would not compare equal.
     model = merge_models(models, same_settings=True) if models else None
-    return Shard(model, a.counts + b.counts, a.n_sorted + b.n_sorted)
+    weight = a.total_weight + b.total_weight
+    return Shard(model, a.counts + b.counts, a.n_sorted + b.n_sorted, weight)
 
 
 def list_labels(y: Any) -> NDArray[Any]:

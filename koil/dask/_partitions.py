@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import dask
 import dask.array as da
 from dask import is_dask_collection
 from dask.delayed import Delayed
@@ -20,12 +21,50 @@ def check_table(X: Any) -> Any:
     return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.numblocks[1] > 1 else X
 
 
+def is_column_name(column: Any, X: Any, name: str) -> bool:
+    if not isinstance(column, str):
+        return False
+    if column not in getattr(X, "columns", ()):
+        raise ValueError(f"{name}={column!r} names no column of X.")
+    return True
+
+
+def split_together(X: Any, columns: dict[str, Any]) -> list[Delayed]:
+    """Each partition as a tuple of its features and its part of each of `columns`.
+
+    A column is None, the name of one in `X`, or a collection of its own.
+    """
+    apart = {
+        name: split(align(column, X, name))
+        for name, column in columns.items()
+        if column is not None and not is_column_name(column, X, name)
+    }
+    return [
+        dask.delayed(take_apart)(
+            number, rows, columns | {name: apart[name][number] for name in apart}
+        )
+        for number, rows in enumerate(split(X))
+    ]
+
+
+def take_apart(number: int, rows: Any, columns: dict[str, Any]) -> tuple[Any, ...]:
+    for name, column in columns.items():
+        both_indexed = hasattr(rows, "iloc") and hasattr(column, "iloc")
+        if both_indexed and not rows.index.equals(column.index):
+            raise ValueError(
+                f"In partition {number}: the indexes of X and {name} differ, so rows "
+                "would meet the values of other rows. Keep both in one DataFrame, and "
+                f'name the column, as in {name}="column".'
+            )
+    named = [column for column in columns.values() if isinstance(column, str)]
+    parts = [rows[c] if isinstance(c, str) else c for c in columns.values()]
+    return rows.drop(columns=named) if named else rows, *parts
+
+
 def align(column: Any, X: Any, name: str) -> Any:
     """Return `column` as a collection with the partitions of `X`."""
-    if isinstance(column, str) or getattr(column, "ndim", 1) != 1:
-        raise ValueError(
-            f"{name} must be one column of values, such as frame['label']."
-        )
+    if getattr(column, "ndim", 1) != 1:
+        raise ValueError(f"{name} must be one column of values, or the name of one.")
     if _has_known_chunks(X) and not is_dask_collection(column):
         column = da.asarray(column)
     if not is_dask_collection(column):

@@ -55,7 +55,10 @@ def _map_method(model: StreamClassifier, method: str, X: Any) -> Any:
     snapshot._settings = with_plugins_made(snapshot._settings)
     shared = dask.delayed(snapshot, traverse=False)
     if not is_array:
-        return X.map_partitions(score_partition, shared, method, meta=meta)
+        from koil.dask._frames import Probabilities
+
+        answer = X.map_partitions(score_partition, shared, method, meta=meta)
+        return Probabilities(answer.expr) if meta.ndim == 2 else answer
     shape = {"drop_axis": 1} if meta.ndim == 1 else {"chunks": (X.chunks[0], (2,))}
     return X.map_blocks(
         score_partition, shared, method, dtype=meta.dtype, meta=meta, **shape

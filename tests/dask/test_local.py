@@ -87,6 +87,52 @@ def test_data_frames_keep_their_names_labels_and_index(Learner):
         koil.dask.predict(model, features[list("dcba")])
 
 
+@each_learner
+def test_columns_may_be_named(Learner):
+    frame = dd.from_pandas(FRAME.assign(w=np.arange(1200) % 3), npartitions=3)
+    model = Learner(budget=9, random_state=0)
+    named = koil.dask.fit(model, frame, "label", sample_weight="w")
+    given = koil.dask.fit(
+        model, frame[list("abcd")], frame["label"], sample_weight=frame["w"]
+    )
+    rows = FRAME[list("abcd")]
+    assert_array_equal(named.decision_function(rows), given.decision_function(rows))
+
+
+@pytest.mark.parametrize("name", ["y", "sample_weight"])
+def test_columns_in_another_order_are_refused(name):
+    frame = dd.from_pandas(FRAME.assign(w=1.0), npartitions=3)
+    columns = {"y": frame["label"], "sample_weight": frame["w"]}
+    columns[name] = columns[name].map_partitions(lambda part: part.iloc[::-1])
+    with pytest.raises(ValueError, match=f"indexes of X and {name} differ"):
+        koil.dask.fit(KOILClassifier(), frame[["a", "b"]], **columns)
+
+
+def test_named_labels_stay_with_their_rows_after_a_shuffle():
+    frame = dd.from_pandas(FRAME, npartitions=4).shuffle("c")
+    model = koil.dask.fit(koil.BayesianKOILClassifier(budget=20), frame, "label")
+    assert roc_auc_score(y, -model.decision_function(FRAME[list("abcd")])) > 0.85
+
+
+@pytest.mark.parametrize("labels", [[0, 1], [False, True], ["no", "yes"]])
+def test_probabilities_are_found_by_class_and_go_to_parquet(labels, tmp_path):
+    rows = FRAME[list("abcd")]
+    model = koil.BayesianKOILClassifier(budget=9).fit(rows, np.array(labels)[y])
+    lazy = koil.dask.predict_proba(model, dd.from_pandas(rows, npartitions=2))
+    assert lazy.compute().columns.tolist() == labels
+    lazy.to_parquet(tmp_path)
+    written = pd.read_parquet(tmp_path)
+    assert written.columns.tolist() == list(map(str, labels))
+    assert_array_equal(written, model.predict_proba(rows))
+
+
+def test_weights_are_judged_over_all_partitions():
+    with pytest.warns(UserWarning, match="sample_weight averages 50") as caught:
+        fit(sample_weight=np.full(1200, 50))
+    assert len(caught) == 1
+    fit(sample_weight=np.repeat([0.1, 0.1, 0.1, 3.7], 300))
+
+
 def test_labels_line_up_with_features_in_a_filtered_parquet_folder(tmp_path):
     dd.from_pandas(FRAME, npartitions=6).to_parquet(tmp_path)
     frame = dd.read_parquet(tmp_path)
@@ -176,7 +222,8 @@ def test_bad_input_is_named():
         (TypeError, "Dask array or DataFrame, not ndarray", (model, X, y)),
         (TypeError, "y must be a Dask array or Series", (model, frame, y)),
         (ValueError, "two dimensions", (model, rows[:, 0], y)),
-        (ValueError, "one column", (model, frame, "label")),
+        (ValueError, "one column", (model, frame, frame)),
+        (ValueError, "'outcome' names no column", (model, frame, "outcome")),
         (ValueError, "1200 rows, but y has 5", (model, rows, y[:5])),
         (ValueError, "4 partitions, but y has 3", (model, rows, frame["label"])),
         (ValueError, "Only binary", (model, rows, np.arange(1200))),
