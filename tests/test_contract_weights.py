@@ -1,5 +1,7 @@
 """Weights far from an average of 1 draw a warning, whichever way they come."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,8 +69,8 @@ def test_weights_that_stray_late_in_a_stream(weight):
 
 @each_way
 @pytest.mark.parametrize(("weight", "loss"), [(1e200, "hinge"), (1e8, "squared_hinge")])
-@pytest.mark.filterwarnings("ignore:sample_weight averages")
 def test_a_failed_step_names_large_weights(learn, weight, loss):
+    warnings.filterwarnings("ignore", "sample_weight averages")
     model = KOILClassifier(loss=loss, C=1).fit(X, y)
     with pytest.raises(ValueError, match="sample_weight as large as 1e"):
         learn(model, np.full(len(y), weight))

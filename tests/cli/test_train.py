@@ -231,7 +231,7 @@ def test_damaged_settings_are_refused(run, damage):
 def test_models_that_encode_alike_merge_into_one_that_scores_files(run):
     payments(2000, seed=1).to_csv("more.csv", index=False)
     run(f"{TRAIN} -o a")
-    run(f"{TRAIN} -o b")
+    run(f"{TRAIN} -o b --seed 1")
     run("train more.csv --resume -o b")
     with pytest.warns(UserWarning, match="command_line"):
         koil.merge([koil.load("a"), koil.load("b")]).save("both")
