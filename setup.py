@@ -26,12 +26,14 @@ if CHECKED:
 
 def extension(source: Path) -> Extension:
     has_routines = source.stem == "simd"
+    has_lanes = source.parent.name == "memory"
+    headers = source.parent.glob("*.h") if has_routines or has_lanes else []
     return Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix()] + [(CORE / "routines.c").as_posix()] * has_routines,
-        depends=[header.as_posix() for header in CORE.glob("*.h") if has_routines],
+        depends=[header.as_posix() for header in headers],
         include_dirs=[CORE.as_posix()],
-        extra_compile_args=FLAGS + VECTORISE * has_routines,
+        extra_compile_args=FLAGS + VECTORISE * (has_routines or has_lanes),
     )
 
 

@@ -1,0 +1,99 @@
+"""The final score, from the memory's and the learner's."""
+
+import numpy as np
+
+cimport cython
+from libc.stdint cimport uint8_t
+
+from koil._core.memory.hedge cimport Hedge
+from koil._core.memory.lanes cimport N_LANES
+from koil._core.memory.lessons cimport Lesson, Timetable
+
+cdef double[N_LANES] SHARES = [0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 1.0]
+
+
+@cython.final
+cdef class Blend:
+    """Hedges among eight shares for the learner.
+
+    A trace begins with the memory's score and ends with the learner's.
+    """
+
+    cdef readonly Hedge hedge
+    cdef Py_ssize_t last
+
+    def __init__(self, trace_width):
+        self.hedge, self.last = Hedge(0.05), trace_width - 1
+
+    cdef inline void mix(self, const double* trace, double* scores) noexcept nogil:
+        cdef int i
+        for i in range(N_LANES):
+            scores[i] = trace[0] + SHARES[i] * (trace[self.last] - trace[0])
+
+    cdef double score_trace(self, const double* trace) noexcept nogil:
+        cdef double scores[N_LANES]
+        self.mix(trace, scores)
+        return self.hedge.average(scores)
+
+    cdef void learn(self, const double* trace, int y, double weight) noexcept nogil:
+        cdef double scores[N_LANES]
+        self.mix(trace, scores)
+        self.hedge.learn(scores, y, min(weight, 1e6))
+
+    cdef int check(self, Py_ssize_t width) except -1:
+        if width != self.last + 1:
+            raise ValueError(f"A trace has {self.last + 1} cells, not {width}.")
+        return 0
+
+    def score_one(self, double[::1] trace, double learner_score):
+        """Complete the trace, and score it."""
+        self.check(trace.shape[0])
+        trace[self.last] = learner_score
+        return self.score_trace(&trace[0])
+
+    def learn_one(self, const double[::1] trace, bint y, double weight):
+        self.check(trace.shape[0])
+        if weight > 0:
+            self.learn(&trace[0], y, weight)
+
+    def score(self, const double[:, ::1] traces):
+        self.check(traces.shape[1])
+        scores = np.empty(traces.shape[0])
+        cdef double[::1] out = scores
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(traces.shape[0]):
+                out[i] = self.score_trace(&traces[i, 0])
+        return scores
+
+    def test_then_train(
+        self,
+        const double[:, ::1] traces,
+        const uint8_t[::1] y,
+        const double[::1] weights,
+    ):
+        self.check(traces.shape[1])
+        scores = np.empty(traces.shape[0])
+        cdef double[::1] out = scores
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(traces.shape[0]):
+                out[i] = self.score_trace(&traces[i, 0])
+                if weights[i] > 0:
+                    self.learn(&traces[i, 0], y[i] != 0, weights[i])
+        return scores
+
+    def run(self, traces, lessons):
+        self.check(traces.shape[1])
+        scores = np.empty(len(traces))
+        cdef Timetable timetable = Timetable(lessons, traces)
+        cdef double[::1] out = scores
+        cdef Lesson lesson
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(out.shape[0] + 1):
+                while timetable.next_due(i, &lesson):
+                    self.learn(lesson.trace, lesson.y, lesson.weight)
+                if i < out.shape[0]:
+                    out[i] = self.score_trace(&timetable.traces[i, 0])
+        return scores

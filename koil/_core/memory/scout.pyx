@@ -1,0 +1,193 @@
+"""Chooses, as the stream goes, which pairs of columns get tokens of their own."""
+
+import numpy as np
+
+from koil._core.state import read_array, read_count
+
+cimport cython
+from libc.math cimport fabs
+from libc.stdint cimport uint32_t
+
+from koil._core.memory.beliefs cimport Token
+from koil._core.memory.bits cimport mix
+from koil._core.memory.lanes cimport weigh
+from koil._core.memory.tokens cimport NEVER, read
+
+cdef enum:
+    VACANT = -1
+    N_RECORDS = 4096
+    CELL_BITS = 14
+    FIRST_REVIEW = 256
+    LONGEST_WAIT = 32768
+    MOST_TRIED = 1280  # pairs in one review
+
+cdef double KNOB[8]
+def set_knobs(values):
+    for i, v in enumerate(values):
+        KNOB[i] = v
+set_knobs([2, 50, 0.5, -1, 6])
+
+
+@cython.final
+cdef class Scout:
+    """Keeps the residuals of recent lessons, and replays them for each pair.
+
+    A pair that would have lowered the loss more than a seated one did takes its seat.
+
+    Parameters
+    ----------
+    families : ndarray
+        The memory's. The last `len(seated)` are the seats, which the scout rewrites.
+    candidates : ndarray of families
+        What may be paired.
+    pairs : ndarray of shape (n_pairs, 2)
+        Indices of candidates.
+    seated : ndarray
+        Each seat's first pair, or -1.
+    """
+
+    def __init__(self, Beliefs beliefs, families, candidates, pairs, seated):
+        self.beliefs, self.candidates, self.pairs = beliefs, candidates, pairs
+        self.first_seat = len(families) - len(seated)
+        self.seats = families[self.first_seat:]
+        self.seated, self.gains = np.array(seated), np.zeros(len(seated))
+        self.promises = np.zeros(min(len(pairs), <int> MOST_TRIED))
+        self.codes = np.zeros((len(candidates), N_RECORDS), np.uint16)
+        self.residuals = np.zeros((N_RECORDS, 2), np.float32)
+        self.cells = np.zeros((1 << CELL_BITS, 2), np.float32)
+        self.next_review = FIRST_REVIEW
+        for seat, pair in enumerate(seated):
+            self.seat(seat, pair)
+
+    cdef void learn(self, const double* trace, const float* weights) noexcept nogil:
+        """Take note of the lesson that the beliefs have just had."""
+        cdef double slope = weigh(self.beliefs.surprise.slope, weights)
+        cdef double curvature = weigh(self.beliefs.surprise.curvature, weights)
+        # Easy lessons are recorded in turn, and then stand for those left out.
+        cdef double share = min(KNOB[0] * fabs(slope), 1.0), mean
+        if share < 1.0:
+            self.urge += share
+            if self.urge < 1.0:
+                return
+            self.urge -= 1.0
+        slope, curvature = slope / share, curvature / share
+
+        cdef Py_ssize_t i, seat, place = self.n_records % N_RECORDS
+        cdef Token token
+        self.residuals[place, 0], self.residuals[place, 1] = slope, curvature
+        for i in range(self.candidates.shape[0]):
+            token = Token(self.candidates[i].salt, 0, 1.0)
+            read(&self.candidates[i].first, trace, &token)
+            self.codes[i, place] = token.key >> 48
+        for i in range(self.beliefs.n_tokens - 1, -1, -1):
+            seat = self.beliefs.tokens[i].family - self.first_seat
+            if seat < 0:
+                break
+            # What the loss would have been without this token, less what it was.
+            mean = weigh(self.beliefs.recalled[i].mean, weights)
+            self.gains[seat] *= 1.0 - 1.0 / N_RECORDS
+            self.gains[seat] += mean * (slope + 0.5 * curvature * mean)
+        self.n_records += 1
+        if self.n_records >= self.next_review:
+            self.next_review = self.n_records + min(self.n_records, <int> LONGEST_WAIT)
+            self.review()
+
+    cdef void review(self) noexcept nogil:
+        cdef Py_ssize_t n_pairs = self.pairs.shape[0], n_tried = self.promises.shape[0]
+        cdef Py_ssize_t i, seat, best, weakest
+        if not n_tried:
+            return
+        for i in range(n_tried):
+            self.promises[i] = self.try_out((self.next_pair + i) % n_pairs)
+        for seat in range(self.seats.shape[0]):
+            if self.gains[seat] < KNOB[3]:
+                self.seat(seat, VACANT)
+        for _ in range(<int> KNOB[4]):
+            best = weakest = 0
+            for i in range(n_tried):
+                if self.promises[i] > self.promises[best]:
+                    best = i
+            for seat in range(self.seats.shape[0]):
+                if self.seated[seat] == VACANT:
+                    weakest = seat
+                    break
+                if self.gains[seat] < self.gains[weakest]:
+                    weakest = seat
+            if self.promises[best] <= max(self.gains[weakest], 0.0) + KNOB[2]:
+                break
+            self.seat(weakest, (self.next_pair + best) % n_pairs)
+            self.gains[weakest], self.promises[best] = self.promises[best], 0.0
+        self.next_pair = (self.next_pair + n_tried) % n_pairs
+
+    cdef double try_out(self, Py_ssize_t pair) noexcept nogil:
+        """The loss that the pair would have saved on the records; 0 if it is seated."""
+        cdef Py_ssize_t i, n = min(self.n_records, <int> N_RECORDS)
+        for i in range(self.seats.shape[0]):
+            if self.seated[i] == pair:
+                return 0.0
+        cdef const uint16_t* first = &self.codes[self.pairs[pair, 0], 0]
+        cdef const uint16_t* second = &self.codes[self.pairs[pair, 1], 0]
+        cdef const float* residual = &self.residuals[0, 0]
+        cdef float* cells = &self.cells[0, 0]
+        cdef float* cell
+        cdef float mean, gain = 0.0, precision = KNOB[1]
+        for i in range(n):
+            cell = cells + 2 * cell_of(first[i], second[i])
+            mean = cell[0] / (cell[1] + precision)
+            gain += mean * (residual[0] - <float> 0.5 * residual[1] * mean)
+            cell[0] += residual[0]
+            cell[1] += residual[1]
+            residual += 2
+        for i in range(n):
+            cell = cells + 2 * cell_of(first[i], second[i])
+            cell[0] = cell[1] = 0.0
+        return gain
+
+    cdef void seat(self, Py_ssize_t seat, Py_ssize_t pair) noexcept nogil:
+        cdef Family* family = &self.seats[seat]
+        cdef const Family* first
+        cdef const Family* second
+        self.seated[seat], self.gains[seat] = pair, 0.0
+        self.beliefs.reset_prior(self.first_seat + seat)
+        family.first.reading = NEVER
+        if pair != VACANT:
+            first = &self.candidates[self.pairs[pair, 0]]
+            second = &self.candidates[self.pairs[pair, 1]]
+            family.salt = mix(mix(first.salt, 0), second.salt)
+            family.first, family.second = first.first, second.first
+
+    def get_state(self):
+        n = min(self.n_records, <int> N_RECORDS)
+        return {
+            "seated": np.array(self.seated),
+            "gains": np.array(self.gains),
+            "codes": np.array(self.codes)[:, :n],
+            "residuals": np.array(self.residuals)[:n],
+            "n_records": self.n_records,
+            "next_review": self.next_review,
+            "next_pair": self.next_pair,
+            "urge": self.urge,
+        }
+
+    def set_state(self, state):
+        """Call this before the beliefs' own, since it resets the seats' priors."""
+        seated = read_array(state, "seated", (len(self.seats),), np.int64)
+        if ((seated < VACANT) | (seated >= len(self.pairs))).any():
+            raise ValueError("The saved 'seated' names a pair that does not exist.")
+        for seat, pair in enumerate(seated):
+            self.seat(seat, pair)
+        self.gains = read_array(state, "gains", seated.shape)
+        self.n_records = read_count(state, "n_records")
+        self.next_review = read_count(state, "next_review")
+        self.next_pair = read_count(state, "next_pair")
+        self.urge = read_array(state, "urge", ())
+        if not 0.0 <= self.urge < 1.0:
+            raise ValueError(f"The saved 'urge' is {self.urge}, outside [0, 1).")
+        n = min(self.n_records, <int> N_RECORDS)
+        codes = read_array(state, "codes", (len(self.candidates), n), np.uint16)
+        residuals = read_array(state, "residuals", (n, 2), np.float32)
+        np.asarray(self.codes)[:, :n], np.asarray(self.residuals)[:n] = codes, residuals
+
+
+cdef inline Py_ssize_t cell_of(uint32_t first, uint32_t second) noexcept nogil:
+    return <uint32_t> ((first << 16 | second) * 0x9E3779B1U) >> (32 - CELL_BITS)
