@@ -75,7 +75,7 @@ def _assemble(learner: Any, policy: _Named | None, kernel: _Named | None) -> Any
 def _vary(
     model: Any, words: list[str], grid: Mapping[str, Sequence[Any]]
 ) -> Iterator[Candidate]:
-    for values in product(*(_listed(name, grid[name]) for name in grid)):
+    for values in product(*(_listed(name, grid[name], 1) for name in grid)):
         point = dict(zip(grid, values, strict=True))
         varied = {n: f"{n}={value}" for n, value in point.items() if len(grid[n]) > 1}
         name = " ".join([*words, *varied.values()])
@@ -100,7 +100,8 @@ def _name(choice: Any) -> str:
     return " ".join(str(getattr(choice, "__name__", choice)).split())
 
 
-def _listed(parameter: str, values: Any) -> Sequence[Any]:
-    if isinstance(values, str) or not isinstance(values, Sequence | np.ndarray):
+def _listed(parameter: str, values: Any, at_least: int = 0) -> Sequence[Any]:
+    is_list = isinstance(values, Sequence | np.ndarray) and not isinstance(values, str)
+    if not is_list or len(values) < at_least:
         raise ParameterError(parameter, "a list of the values to compare", values)
     return list(values)

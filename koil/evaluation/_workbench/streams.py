@@ -96,7 +96,12 @@ def _named(sources: Any) -> list[tuple[str, Any]]:
         sources = list(STREAMS)
     elif isinstance(sources, str | os.PathLike) or _is_data(sources):
         sources = [sources]
-    if not isinstance(sources, Mapping | list | tuple) or not sources:
+    each = sources.values() if isinstance(sources, Mapping) else sources
+    if not (
+        isinstance(sources, Mapping | list | tuple)
+        and sources
+        and all(isinstance(s, str | os.PathLike) or _is_data(s) for s in each)
+    ):
         expected = "one or more paths, pairs (X, y) or names of bundled streams"
         raise ParameterError("streams", expected, sources)
     if isinstance(sources, Mapping):
