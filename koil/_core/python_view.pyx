@@ -54,6 +54,11 @@ cdef class BufferView:
         return self.get().n_seen
 
     @property
+    def now(self):
+        """Rows of either class before the newcomer; `now - ages` names the vectors."""
+        return compiled.now(self.get())
+
+    @property
     def rng(self):
         """The model's own `numpy.random.Generator`, which is saved with it."""
         return (<Candidates> self.get()._candidates).random.generator
@@ -86,5 +91,5 @@ cdef class BufferView:
         return self.copy(compiled.similarities(self.get(), i), FLOAT)
 
     def removal_costs(self):
-        """What the learner would lose with each vector; only the order matters."""
+        """What the learner would lose with each vector, in units of its own."""
         return self.copy(compiled.removal_costs(self.get()), FLOAT)

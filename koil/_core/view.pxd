@@ -20,5 +20,7 @@ cdef const double* removal_costs(const View* view) except NULL nogil
 
 # Point `out` at vector i.
 cdef int vector(const View* view, Py_ssize_t i, Row* out) except -1 nogil
+# Rows of either class before the newcomer. Less a vector's age, it names that vector.
+cdef int64_t now(const View* view) noexcept nogil
 # The model's next random number, in [0, 1).
 cdef double uniform(const View* view) noexcept nogil

@@ -26,6 +26,10 @@ cdef int vector(const View* view, Py_ssize_t i, Row* out) except -1 nogil:
     return 0
 
 
+cdef int64_t now(const View* view) noexcept nogil:
+    return (<Candidates> view._candidates).buffers.clock()
+
+
 cdef double uniform(const View* view) noexcept nogil:
     return (<Candidates> view._candidates).random.uniform()
 

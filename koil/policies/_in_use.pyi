@@ -1,0 +1,5 @@
+from koil.policies._base import Policy
+
+class InUse(Policy):
+    half_life: float
+    def __init__(self, half_life: float = 25.0) -> None: ...
