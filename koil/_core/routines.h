@@ -28,8 +28,11 @@ typedef struct {
     void (*add_multiple)(double *target, const double *source, ptrdiff_t n, double factor);
     void (*symmetric_product)(const double *matrix, ptrdiff_t n, const double *vector,
                               double *out);
-    void (*add_square)(double *matrix, ptrdiff_t n, const double *v, double sign);
-    void (*add_cross)(double *matrix, ptrdiff_t n, const double *a, const double *b);
+    void (*add_product)(double *out, ptrdiff_t out_stride, ptrdiff_t n_rows,
+                        ptrdiff_t n_columns, const double *left, ptrdiff_t row_stride,
+                        ptrdiff_t column_stride, const double *right,
+                        ptrdiff_t right_stride, ptrdiff_t depth, double sign);
+    void (*move_towards)(double *values, const double *goals, ptrdiff_t n, double share);
     void (*add_rows)(double *target, ptrdiff_t n, const double *rows, ptrdiff_t stride,
                      const double *factors, ptrdiff_t n_rows);
     void (*amend_distances)(const double *tiles, ptrdiff_t n, ptrdiff_t n_features,

@@ -47,37 +47,55 @@ TARGET static void ROUTINE(symmetric_product)(const double *restrict matrix, ptr
     }
 }
 
-/* matrix += sign v v', for a sign of 1 or -1, which keeps the matrix exactly symmetric. */
-TARGET static void ROUTINE(add_square)(double *restrict matrix, ptrdiff_t n,
-                                       const double *restrict v, double sign)
-{
-    for (ptrdiff_t i = 0; i < n; i += 4) {
-        const ptrdiff_t width = i - i % KOIL_BLOCK + KOIL_BLOCK;
-        VECTOR factors[4];
+#define VECTORS_PER_BLOCK (int)(KOIL_BLOCK * sizeof(double) / sizeof(VECTOR))
+#define EACH_SUM                                  \
+    UNROLLED for (int row = 0; row < 4; row++)    \
+        UNROLLED for (int v = 0; v < VECTORS_PER_BLOCK; v++)
 
-        UNROLLED for (int row = 0; row < 4; row++)
-            factors[row] = BROADCAST(sign * v[i + row]);
-        for (ptrdiff_t j = 0; j < width; j += sizeof(VECTOR) / sizeof(double)) {
-            const VECTOR part = *(const VECTOR *)(v + j);
-            UNROLLED for (int row = 0; row < 4; row++) {
-                VECTOR *entries = (VECTOR *)(matrix + row * width + j);
-                *entries = VECTOR_MULADD(factors[row], part, *entries);
-            }
-        }
-        matrix += 4 * width;
+/* `add_product` for four rows and one block of columns, whose sums stay in registers. */
+TARGET static inline void ROUTINE(add_patch)(double *out, ptrdiff_t out_stride,
+                                             const double *left, ptrdiff_t row_stride,
+                                             ptrdiff_t column_stride, const double *right,
+                                             ptrdiff_t right_stride, ptrdiff_t depth,
+                                             double sign)
+{
+    VECTOR sums[4][VECTORS_PER_BLOCK];
+
+    EACH_SUM sums[row][v] = sign * ((const VECTOR *)(out + row * out_stride))[v];
+    for (ptrdiff_t k = 0; k < depth; k++, left += column_stride, right += right_stride)
+        EACH_SUM sums[row][v] = VECTOR_MULADD(BROADCAST(left[row * row_stride]),
+                                              ((const VECTOR *)right)[v], sums[row][v]);
+    EACH_SUM((VECTOR *)(out + row * out_stride))[v] = sign * sums[row][v];
+}
+
+/* out += sign left right, for a sign of 1 or -1 and sizes in whole blocks. `left` has
+ * `depth` columns, and its two strides let it be a transpose. */
+TARGET static void ROUTINE(add_product)(double *out, ptrdiff_t out_stride, ptrdiff_t n_rows,
+                                        ptrdiff_t n_columns, const double *left,
+                                        ptrdiff_t row_stride, ptrdiff_t column_stride,
+                                        const double *right, ptrdiff_t right_stride,
+                                        ptrdiff_t depth, double sign)
+{
+    const ptrdiff_t in_cache = 64;
+
+    for (ptrdiff_t k = 0; k < depth; k += in_cache) {
+        const ptrdiff_t part = depth - k < in_cache ? depth - k : in_cache;
+        for (ptrdiff_t j = 0; j < n_columns; j += KOIL_BLOCK)
+            for (ptrdiff_t i = 0; i < n_rows; i += 4)
+                ROUTINE(add_patch)(out + i * out_stride + j, out_stride,
+                                   left + i * row_stride + k * column_stride, row_stride,
+                                   column_stride, right + k * right_stride + j,
+                                   right_stride, part, sign);
     }
 }
 
-/* matrix += a b' + b a'; fusing either product would break the symmetry. */
-TARGET static void ROUTINE(add_cross)(double *restrict matrix, ptrdiff_t n,
-                                      const double *restrict a, const double *restrict b)
+/* values += share (goals - values) */
+TARGET static void ROUTINE(move_towards)(double *restrict values,
+                                         const double *restrict goals, ptrdiff_t n,
+                                         double share)
 {
-    for (ptrdiff_t i = 0; i < n; i++) {
-        const ptrdiff_t width = (i | (KOIL_BLOCK - 1)) + 1;
-        for (ptrdiff_t j = 0; j < width; j++)
-            matrix[j] += a[i] * b[j] + b[i] * a[j];
-        matrix += width;
-    }
+    for (ptrdiff_t i = 0; i < n; i++)
+        values[i] = MULADD(share, goals[i] - values[i], values[i]);
 }
 
 /* target += the sum of factors[k] times row k, over n columns of an ordinary matrix. */

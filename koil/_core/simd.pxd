@@ -30,11 +30,21 @@ cdef extern from "routines.h" nogil:
         void symmetric_product(
             const double* matrix, Py_ssize_t n, const double* vector, double* out
         ) noexcept nogil
-        void add_square(
-            double* matrix, Py_ssize_t n, const double* v, double sign
+        void add_product(
+            double* out,
+            Py_ssize_t out_stride,
+            Py_ssize_t n_rows,
+            Py_ssize_t n_columns,
+            const double* left,
+            Py_ssize_t row_stride,
+            Py_ssize_t column_stride,
+            const double* right,
+            Py_ssize_t right_stride,
+            Py_ssize_t depth,
+            double sign,
         ) noexcept nogil
-        void add_cross(
-            double* matrix, Py_ssize_t n, const double* a, const double* b
+        void move_towards(
+            double* values, const double* goals, Py_ssize_t n, double share
         ) noexcept nogil
         void add_rows(
             double* target,

@@ -25,6 +25,16 @@ def read_array(
     return np.array(array, dtype=dtype, order="C")
 
 
+def read_sizes(
+    state: Mapping[str, Any], key: str, shape: tuple[int, ...]
+) -> NDArray[np.float64]:
+    """`read_array` for floats that cannot be negative."""
+    values = read_array(state, key, shape)
+    if (values < 0).any():
+        raise ValueError(f"The saved {key!r} is negative.")
+    return values
+
+
 def read_count(state: Mapping[str, Any], key: str) -> int:
     count = state.get(key)
     if not isinstance(count, int) or not 0 <= count < 2**62:

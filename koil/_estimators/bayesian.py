@@ -118,8 +118,9 @@ class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
         for part, state in zip(parts, states, strict=True):
             part.set_state(state)
         merged.merge(parts)
-        first = self._learner.get_state()
-        return merged.get_state() | {key: first[key] for key in ("policies", "lot")}
+        first, state = self._learner.get_state(), merged.get_state()
+        state["triage"]["draw"] = first["triage"]["draw"]
+        return state | {"policies": first["policies"]}
 
     def _blank(self, **changes: Any) -> Any:
         return self._new_learner(

@@ -147,10 +147,11 @@ def test_a_default_model_of_fifty_features_is_small():
 
 
 DAMAGE = {
-    "Q": lambda state: state.update(Q=-state["Q"]),
-    "S": lambda state: state.update(S=state["S"][1:]),
+    "Q": lambda state: state["Q"]["lower"].fill(-1e9),
+    "C": lambda state: state["C"].update(roots=np.zeros((9, 20)), signs=np.ones(9)),
+    "pull": lambda state: state["deferred"].update(pull=np.zeros(99)),
     "raw": lambda state: state.update(raw=state["raw"] + np.inf),
-    "lot": lambda state: state.update(lot=1.5),
+    "draw": lambda state: state["triage"].update(draw=1.5),
     "last_rebase": lambda state: state.update(last_rebase=10**6),
     "statistics": lambda state: state.update(statistics=None),
     "features": lambda state: state["statistics"].update(features=np.arange(1, 5)),

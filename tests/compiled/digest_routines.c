@@ -66,7 +66,7 @@ int main(void)
     REPORT(1, path->amend_distances(a, n, 5, b, -0.5, features, b, n % 4, out));
     REPORT(1, path->mix_powers(out, n));
     REPORT(KOIL_BLOCK, path->symmetric_product(a, n, b, out));
-    REPORT(KOIL_BLOCK, path->add_square(out, n, a, -1.0));
-    REPORT(KOIL_BLOCK, path->add_cross(out, n, a, b));
+    REPORT(KOIL_BLOCK, path->add_product(out, n, 16, n, a, 1, 16, b, n, n - 3, -1.0));
+    REPORT(1, path->move_towards(out, a, n, b[0]));
     return 0;
 }

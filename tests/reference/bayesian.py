@@ -49,7 +49,9 @@ class ReferenceBayesian:
         self.n_seen = {-1: 0, 1: 0}
         self.last_rebase = self.rare_at_rebase = 0
         self.rng = np.random.default_rng(self.random_state)
-        self.lot = self.rng.random()
+        self.draw, self.errors = self.rng.random(), 0.0
+        self.variance, self.bar = {-1: 0.0, 1: 0.0}, {-1: 0.0, 1: 0.0}
+        self.deferred = []  # (x, slope)
 
     @property
     def now(self):
@@ -87,41 +89,84 @@ class ReferenceBayesian:
             or min(self.n_seen.values()) >= 2 * self.rare_at_rebase + 16
         ):
             self.rebase(self.settle())
-        mean = self.decision_function(x[None])[0]
-        multiple = np.clip(1200 / (min(self.n_seen.values()) + 1), 2.5, 25)
-        chance = np.clip(multiple * ndtr(-y * mean), 0.005, 1)
-        if self.lot < chance:
-            self.update(x, y, mean, weight / chance)
+        self.learn_label(x, y, weight)
         self.scaling.fresh.append((x, int(y > 0)))
         if self.now % max(self.rebase_period() // SAMPLE_SIZE, 1) == 0:
             self.scaling.add_to_sample(x)
         self.n_seen[y] += 1
         if self.now % 32 == 0:
             self.a, self.S = self.a * self.retention(16), self.S * self.retention(32)
-        self.lot = self.rng.random()
+            self.errors *= self.retention(8 * 32)
+        self.draw = self.rng.random()
 
-    def update(self, x, y, mean, weight):
-        u = self.covariance(self.rows, x[None])[:, 0]
-        s, e = self.S @ u, np.linalg.solve(self.prior(self.rows), u)
-        own = self.prior(x[None]).item()
-        variance, novelty = own + u @ s + 1e-9 * own, own - u @ e
-        q, r = probit_step(y, mean, variance, weight)
+    def learn_label(self, x, y, weight):
+        mean = self.decision_function(x[None])[0]
+        sure = y * mean > 3.5
+        error = 0 if sure else ndtr(-y * mean)
+        eagerness = np.clip(3e5 / (self.errors**2 + 1), 0.5, 25)
+        chance = min(max(eagerness * error, 0.005) * max(weight, 1), 1)
+        if self.draw < chance:
+            self.update(x, y, mean, weight / chance, share=1 if sure else chance)
+            weight /= chance if sure else 1
+        elif sure:
+            return
+        else:
+            slope, _ = probit_step(y, mean, self.variance[y], 1)
+            self.deferred.append((x, weight * slope))
+            if eagerness * sum(abs(slope) for _, slope in self.deferred) > 8:
+                self.catch_up()
+        self.errors += error
+        self.scaling.fits.append((mean, *probit_step(y, mean, 0, weight) * [1, -1]))
 
-        before = self.a, self.S
+    def times_C(self, u):
+        return self.S @ u + np.linalg.solve(self.prior(self.rows), u)
+
+    def deferred_step(self):
+        if not self.deferred:
+            return 0.0
+        X, slopes = map(np.array, zip(*self.deferred, strict=True))
+        gradient = slopes @ self.covariance(X, self.rows)
+        step = self.times_C(gradient)
+        return step / max(2 * gradient @ step / np.abs(slopes).sum(), 1)
+
+    def catch_up(self):
+        self.a, self.deferred = self.a + self.deferred_step(), []
+
+    def update(self, x, y, mean, weight, share):
+        u, own = self.covariance(self.rows, x[None])[:, 0], self.prior(x[None]).item()
+        d = self.times_C(u)
+        explained = u @ d + 1e-9 * own
+        q, r = probit_step(y, mean, explained, weight) * [share, 1]
+        promising = (q**2 - r) * explained >= self.bar[y]
+        has_room = np.sum(self.labels == y) < (self.budget[y] or np.inf)
+        variance = own + u @ self.S @ u + 1e-9 * own
+        step = probit_step(y, mean, variance, weight) * [share, 1]
+        if (promising or has_room) and self.offer(x, y, u, *step):
+            self.bar[y] *= 0.23
+        else:
+            self.a, self.S = self.a + q * d, self.S + r * np.outer(d, d)
+            bar = self.bar[y]
+            self.bar[y] = 1.2 * max(bar, 1e-8) if promising else 0.98 * bar
+        self.variance[y] += 0.05 * (explained - self.variance[y])
+
+    def offer(self, x, y, u, q, r):
+        """Store the row and return True, unless the policy turns it away."""
+        before, pull = vars(self).copy(), np.append(0 * u + self.deferred_step(), 0)
         self.rows, self.labels = np.vstack([self.rows, x]), np.append(self.labels, y)
         self.arrivals = np.append(self.arrivals, self.now)
-        extended = np.append(s, 1)
-        self.a = np.append(self.a, 0) + q * extended
-        self.S = np.pad(self.S, (0, 1)) + r * np.outer(extended, extended)
+        s = np.append(self.S @ u, 1)
+        self.a = np.append(self.a, 0) + q * s
+        self.S = np.pad(self.S, (0, 1)) + r * np.outer(s, s)
+        leaver, members = None, np.flatnonzero(self.labels == y)
         if self.is_over_budget(y):
-            members = np.flatnonzero(self.labels == y)
-            leaver = members[self.policy.evict(self.view(members, before[0], q))]
+            leaver = members[self.policy.evict(self.view(members, before["a"], q))]
+        if leaver == members[-1]:
+            vars(self).update(before)
+            return False
+        self.a, self.deferred = self.a + pull, []
+        if leaver is not None:
             self.remove(leaver)
-            if leaver == members[-1]:
-                q, r = probit_step(y, mean, variance - novelty, weight)
-                self.a = before[0] + q * (s + e)
-                self.S = before[1] + r * np.outer(s + e, s + e)
-        self.scaling.fits.append((mean, *probit_step(y, mean, 0, weight) * [1, -1]))
+        return True
 
     def is_over_budget(self, y):
         return np.sum(self.labels == y) > (self.budget[y] or np.inf)
@@ -160,6 +205,7 @@ class ReferenceBayesian:
 
     def settle(self):
         """Return the prior that the posterior was learned under."""
+        self.catch_up()
         prior, Z, slopes = self.prior(self.rows), self.scaled(self.rows), None
         if self.kernel is multiscale:
             terms = [power * gaussian(Z, Z) ** power for power in (1 / 4, 1, 4)]
@@ -190,6 +236,7 @@ class ReferenceBayesian:
         new.arrivals = np.append(new.arrivals, other.arrivals + new.now)
         new.a, new.S = np.append(new.a, other.a), block_diag(new.S, other.S)
         new.n_seen = {y: new.n_seen[y] + other.n_seen[y] for y in (-1, 1)}
+        new.errors += other.errors
         new.rebase(old_prior)
         while crowded := [y for y in (-1, 1) if new.is_over_budget(y)]:
             costs = np.where(np.isin(new.labels, crowded), new.removal_costs(), np.inf)

@@ -1,42 +1,53 @@
-# What one label does to the posterior: weights += q s, and S += r s s'.
+from koil._core.bayesian.symmetric cimport SymmetricMatrix
+
+
+# What one label does to the posterior: weights += q d, and C += r d d'.
 cdef struct Step:
     double q
     double r
 
 
-# The Gaussian posterior over the score, in the basis of the stored vectors.
+# The Gaussian posterior over the weights of the stored vectors: their mean is a and
+# their covariance C. Before any label C is Q, the inverse of the vectors' covariance.
 #
-# For a row with prior covariances u to them, the score has mean a . u and variance
-# K(x, x) + u' S u. Q inverts the prior covariance of the stored vectors. Slot `size`
-# stands for the newcomer, and whatever lies beyond the slots in use is 0.
+# For a row with prior covariances u to them, the score has the mean a . u. Its variance
+# has a part that they explain, u' C u, and a novel part, K(x, x) - u' Q u. Slot `size`
+# stands for the newcomer.
 cdef class Posterior:
     cdef readonly Py_ssize_t size
     cdef double[::1] a  # the buffers' own array of weights
-    cdef double[::1] S, Q  # packed as routines_bayesian.h describes
+    cdef readonly SymmetricMatrix C, Q
 
-    # Of the newcomer, set by `meet`.
-    cdef double[::1] u, s, e  # s = S u and e = Q u
-    cdef double variance
-    cdef double novelty  # the prior variance that the stored vectors do not explain
+    # Of the newcomer. The caller writes `u`.
+    cdef double[::1] u, d, e  # d = C u and e = Q u
+    cdef double explained, novelty
     cdef Step step  # if it enters
+
+    # Of the deferred rows: the sums of q k(v, x), of q and of |q|.
+    cdef double[::1] pull
+    cdef double net_pull, gross_pull
 
     cdef double[::1] first_scratch, second_scratch
 
-    # Take in `u`, which the caller has written. Changes nothing that lasts.
-    cdef void meet(self, double prior_variance) noexcept nogil
-    # u' S u, for a `u` of `padded(size)` values. Writes only to `scratch`.
-    cdef double variance_change(self, double* u, double* scratch) noexcept nogil
-    # What would be lost with `slot` once the newcomer had entered.
-    cdef double cost_with_newcomer(self, Py_ssize_t slot) noexcept nogil
+    # These set the newcomer's fields, in this order, and change nothing that lasts.
+    cdef void measure_explained(self, double prior_variance) noexcept nogil
+    cdef void measure_novelty(self, double prior_variance) noexcept nogil
+    # What would be lost with each slot once the newcomer had entered.
+    cdef const double* costs_with_newcomer(self) noexcept nogil
 
-    # Learn the newcomer's label and keep its vector, in a new last slot.
-    cdef void extend(self) noexcept nogil
+    # Note the slope q of a row's log likelihood, at the cost of one dot product.
+    cdef void defer(self, const double* similarities, double q) noexcept nogil
+    # Move the weights as the deferred rows ask. Leaves the newcomer's fields alone.
+    cdef void catch_up(self) noexcept nogil
+    cdef void add_pull(self, double* weights) noexcept nogil
     # Learn the newcomer's label through the stored vectors alone.
     cdef void project(self, Step step) noexcept nogil
+    # Learn the newcomer's label and keep its vector, in a new last slot. This and
+    # `remove` change the basis, so they must follow `catch_up`.
+    cdef void extend(self) noexcept nogil
     # Project `slot` onto the others, and move the last one into its place.
     cdef void remove(self, Py_ssize_t slot) noexcept nogil
     cdef void forget(self, double retention) noexcept nogil
 
-
-# How many values a vector over `n` slots needs.
-cdef Py_ssize_t padded(Py_ssize_t n) noexcept nogil
+    # What the labels took from a score's variance. Writes only to `u` and `scratch`.
+    cdef double variance_removed(self, double* u, double* scratch) noexcept nogil

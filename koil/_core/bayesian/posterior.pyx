@@ -3,88 +3,150 @@
 import numpy as np
 
 from koil._core.arrays import zeros
+from koil._core.state import read_array, read_sizes
 
 cimport cython
-from libc.math cimport sqrt
+from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
-from koil._core.simd cimport BLOCK, simd
+from koil._core.bayesian.prior cimport AMPLITUDE, OFFSET
+from koil._core.bayesian.symmetric cimport pad, padded
+from koil._core.simd cimport simd
+
+# The most that deferred rows may move their own scores at once, on average.
+cdef double MAX_MOVE = 0.5
 
 
 @cython.final
 cdef class Posterior:
-    """Copies the symmetric S and Q; works in place on `weights`, up to its length."""
+    """Works in place on all three, which must have room for as many slots."""
 
-    def __init__(self, double[::1] weights, S, Q):
+    def __init__(self, double[::1] weights, C, Q):
         cdef Py_ssize_t room = padded(weights.shape[0])
-        if not S.shape == Q.shape == (len(S), len(S)) or len(S) > weights.shape[0]:
-            raise ValueError(f"S {S.shape} and Q {Q.shape} do not fit the weights.")
-        self.size, self.a = len(S), weights
-        self.S, self.Q = packed(S, room), packed(Q, room)
-        self.u, self.s, self.e = zeros((3, room))
+        if not C.size == Q.size <= weights.shape[0]:
+            raise ValueError(f"{C.size} and {Q.size} rows do not fit the weights.")
+        self.size, self.a, self.C, self.Q = C.size, weights, C, Q
+        self.u, self.d, self.e, self.pull = zeros((4, room))
         self.first_scratch, self.second_scratch = zeros((2, room))
 
-    cdef void meet(self, double prior_variance) noexcept nogil:
-        cdef double* u = &self.u[0]
-        cdef double change = self.variance_change(u, &self.s[0])
-        simd.symmetric_product(&self.Q[0], padded(self.size), u, &self.e[0])
-        self.novelty = prior_variance - simd.dot(u, &self.e[0], self.size)
+    cdef void measure_explained(self, double prior_variance) noexcept nogil:
+        pad(&self.u[0], self.size)
+        self.C.multiply(&self.u[0], &self.d[0])
+        self.explained = fabs(simd.dot(&self.u[0], &self.d[0], self.size))
         # The margin keeps steps from chasing rounding errors, if the prior is vast.
-        self.variance = max(prior_variance + change, self.novelty)
-        self.variance += 1e-9 * prior_variance
+        self.explained += 1e-9 * prior_variance
 
-    cdef double variance_change(self, double* u, double* scratch) noexcept nogil:
-        pad(u, self.size)
-        simd.symmetric_product(&self.S[0], padded(self.size), u, scratch)
-        return simd.dot(u, scratch, self.size)
+    cdef void measure_novelty(self, double prior_variance) noexcept nogil:
+        self.Q.multiply(&self.u[0], &self.e[0])
+        self.novelty = prior_variance - simd.dot(&self.u[0], &self.e[0], self.size)
 
-    cdef double cost_with_newcomer(self, Py_ssize_t slot) noexcept nogil:
+    cdef const double* costs_with_newcomer(self) noexcept nogil:
+        cdef double* costs = &self.first_scratch[0]
+        cdef double* Q = &self.second_scratch[0]
         cdef double q = self.step.q, r = self.step.r, s, e
-        if slot == self.size:
-            return (q * q - r) * self.novelty
-        s, e = self.s[slot], self.e[slot]
-        return removal_cost(
-            self.a[slot] + q * s,
-            self.S[at(slot, slot)] + r * s * s,
-            self.Q[at(slot, slot)] + e * e / self.novelty,
-        )
+        cdef double inverse_novelty = 1.0 / self.novelty
+        cdef Py_ssize_t i
+        self.C.diagonal(costs)
+        self.Q.diagonal(Q)
+        for i in range(self.size):
+            s, e = self.d[i] - self.e[i], self.e[i]
+            costs[i] = removal_cost(
+                self.a[i] + q * s,
+                Q[i] - costs[i] - r * s * s,
+                Q[i] + e * e * inverse_novelty,
+            )
+        costs[self.size] = (q * q - r) * self.novelty
+        return costs
 
-    cdef void extend(self) noexcept nogil:
-        self.a[self.size], self.s[self.size], self.e[self.size] = 0.0, 1.0, -1.0
-        self.size += 1
-        learn(self, self.step)
-        add_outer(self, &self.Q[0], &self.e[0], 1.0 / self.novelty)
+    cdef void defer(self, const double* similarities, double q) noexcept nogil:
+        simd.add_multiple(&self.pull[0], similarities, self.size, q)
+        self.net_pull += q
+        self.gross_pull += fabs(q)
+
+    cdef void catch_up(self) noexcept nogil:
+        self.add_pull(&self.a[0])
+        memset(&self.pull[0], 0, self.size * sizeof(double))
+        self.net_pull = self.gross_pull = 0.0
+
+    cdef void add_pull(self, double* weights) noexcept nogil:
+        cdef double* gradient = &self.first_scratch[0]
+        cdef double* step = &self.second_scratch[0]
+        cdef double move
+        cdef Py_ssize_t i
+        if self.gross_pull == 0.0:
+            return
+        for i in range(self.size):
+            gradient[i] = AMPLITUDE * self.pull[i] + OFFSET * self.net_pull
+        pad(gradient, self.size)
+        self.C.multiply(gradient, step)
+        # Where C has heard of no such rows yet, a full step would overshoot.
+        move = simd.dot(gradient, step, self.size) / self.gross_pull
+        simd.add_multiple(weights, step, self.size, MAX_MOVE / max(move, MAX_MOVE))
 
     cdef void project(self, Step step) noexcept nogil:
-        simd.add_multiple(&self.s[0], &self.e[0], self.size, 1.0)
-        learn(self, step)
+        simd.add_multiple(&self.a[0], &self.d[0], self.size, step.q)
+        self.C.add_square(&self.d[0], step.r)
+
+    cdef void extend(self) noexcept nogil:
+        simd.add_multiple(&self.d[0], &self.e[0], self.size, -1.0)
+        self.a[self.size], self.d[self.size], self.e[self.size] = 0.0, 1.0, -1.0
+        self.size = self.C.size = self.Q.size = self.size + 1
+        self.C.add_square(&self.e[0], 1.0 / self.novelty)
+        self.Q.add_square(&self.e[0], 1.0 / self.novelty)
+        self.project(self.step)
 
     cdef void remove(self, Py_ssize_t slot) noexcept nogil:
-        cdef double* c = &self.e[0]
+        # With c = Q[slot] / Q[slot, slot], C gains c t' + t c', which is two squares.
+        cdef double* c = &self.first_scratch[0]
         cdef double* t = &self.second_scratch[0]
-        cdef double S_own = self.S[at(slot, slot)], Q_own = self.Q[at(slot, slot)]
         cdef Py_ssize_t i, n = self.size
+        self.Q.column(slot, c)
+        self.C.column(slot, t)
+        cdef double Q_own = c[slot], C_own = t[slot], balance
         for i in range(n):
-            c[i] = self.Q[at(i, slot)] / Q_own
-            t[i] = 0.5 * S_own * c[i] - self.S[at(i, slot)]
-        pad(c, n)
-        pad(t, n)
+            c[i] *= 1.0 / Q_own
+            t[i] = 0.5 * C_own * c[i] - t[i]
         simd.add_multiple(&self.a[0], c, n, -self.a[slot])
-        simd.add_cross(&self.S[0], padded(n), c, t)
-        add_outer(self, &self.Q[0], c, -Q_own)
+        self.Q.add_square(c, -Q_own)
+        balance = sqrt(simd.dot(t, t, n) / simd.dot(c, c, n))  # so that little cancels
+        if balance > 0.0:
+            simd.add_multiple(t, c, n, balance)
+            self.C.add_square(t, 0.5 / balance)
+            simd.add_multiple(t, c, n, -2.0 * balance)
+            self.C.add_square(t, -0.5 / balance)
         self.size -= 1
         self.a[slot] = self.a[self.size]
-        move(&self.S[0], self.size, slot)
-        move(&self.Q[0], self.size, slot)
+        self.C.remove(slot)
+        self.Q.remove(slot)
 
     cdef void forget(self, double retention) noexcept nogil:
-        cdef Py_ssize_t i, n_packed = at(padded(self.size), 0)
-        cdef double* S = &self.S[0]
         cdef double root = sqrt(retention)
+        cdef Py_ssize_t i
         for i in range(self.size):
             self.a[i] *= root
-        for i in range(n_packed):
-            S[i] *= retention
+        self.C.move_towards(self.Q, 1.0 - retention)
+
+    cdef double variance_removed(self, double* u, double* scratch) noexcept nogil:
+        pad(u, self.size)
+        self.Q.multiply(u, scratch)
+        cdef double before = simd.dot(u, scratch, self.size)
+        self.C.multiply(u, scratch)
+        return before - simd.dot(u, scratch, self.size)
+
+    def caught_up_weights(self):
+        """A copy of the weights as `catch_up` would leave them."""
+        cdef double[::1] weights = np.array(self.a)
+        self.add_pull(&weights[0])
+        return np.asarray(weights)[:self.size]
+
+    def get_deferred(self):
+        pull = np.array(self.pull[:self.size])
+        return {"pull": pull, "net": self.net_pull, "gross": self.gross_pull}
+
+    def set_deferred(self, state):
+        np.asarray(self.pull)[:self.size] = read_array(state, "pull", (self.size,))
+        self.net_pull = read_array(state, "net", ())
+        self.gross_pull = read_sizes(state, "gross", ())
 
     def drop(self, Py_ssize_t slot):
         """Project `slot` onto the others, and move the last one into its place."""
@@ -93,86 +155,15 @@ cdef class Posterior:
         self.remove(slot)
 
     def removal_costs(self):
-        cdef double[::1] costs = np.empty(self.size)
+        cdef double[::1] costs = self.first_scratch, Q = self.second_scratch
         cdef Py_ssize_t i
+        self.C.diagonal(&costs[0])
+        self.Q.diagonal(&Q[0])
         for i in range(self.size):
-            costs[i] = removal_cost(self.a[i], self.S[at(i, i)], self.Q[at(i, i)])
-        return np.asarray(costs)
-
-    def matrix_S(self):
-        return unpacked(self.S, self.size)
-
-    def matrix_Q(self):
-        return unpacked(self.Q, self.size)
+            costs[i] = removal_cost(self.a[i], Q[i] - costs[i], Q[i])
+        return np.array(costs[:self.size])
 
 
-cdef inline double removal_cost(double a, double S, double Q) noexcept nogil:
+cdef inline double removal_cost(double a, double Q_less_C, double Q) noexcept nogil:
     """How far the mean moves and the variance grows at the vector that leaves."""
-    return (a * a - S) / Q
-
-
-cdef inline void learn(Posterior self, Step step) noexcept nogil:
-    simd.add_multiple(&self.a[0], &self.s[0], self.size, step.q)
-    add_outer(self, &self.S[0], &self.s[0], step.r)
-
-
-cdef void add_outer(
-    Posterior self, double* matrix, const double* v, double factor
-) noexcept nogil:
-    """matrix += factor v v'"""
-    cdef double* root = &self.first_scratch[0]
-    cdef double sign = -1.0 if factor < 0.0 else 1.0
-    memset(root, 0, padded(self.size) * sizeof(double))
-    simd.add_multiple(root, v, self.size, sqrt(sign * factor))
-    simd.add_square(matrix, padded(self.size), root, sign)
-
-
-cdef Py_ssize_t padded(Py_ssize_t n) noexcept nogil:
-    return (n + BLOCK - 1) // BLOCK * BLOCK
-
-
-cdef inline void pad(double* values, Py_ssize_t n) noexcept nogil:
-    memset(values + n, 0, (padded(n) - n) * sizeof(double))
-
-
-cdef inline Py_ssize_t at(size_t i, size_t j) noexcept nogil:
-    """Where entry (i, j) is packed, or else its mirror image."""
-    if j // BLOCK > i // BLOCK:
-        i, j = j, i
-    cdef size_t n_blocks = i // BLOCK + 1
-    return BLOCK * n_blocks * (BLOCK // 2 * (n_blocks - 1) + i % BLOCK) + j
-
-
-cdef inline void put(
-    double* matrix, Py_ssize_t i, Py_ssize_t j, double value
-) noexcept nogil:
-    matrix[at(i, j)] = matrix[at(j, i)] = value
-
-
-cdef void move(double* matrix, Py_ssize_t last, Py_ssize_t slot) noexcept nogil:
-    """Move the last row and column to `slot`, and clear them."""
-    cdef Py_ssize_t j
-    matrix[at(last, slot)] = matrix[at(last, last)]
-    for j in range(last):
-        put(matrix, slot, j, matrix[at(last, j)])
-        put(matrix, last, j, 0.0)
-    matrix[at(last, last)] = 0.0
-
-
-cdef double[::1] packed(matrix, Py_ssize_t room):
-    cdef const double[:, :] square = matrix
-    cdef double[::1] values = zeros((at(room, 0),))
-    cdef Py_ssize_t i, j, n = square.shape[0]
-    for i in range(n):
-        for j in range(min(padded(i + 1), n)):
-            values[at(i, 0) + j] = square[i, j]
-    return values
-
-
-cdef object unpacked(const double[::1] values, Py_ssize_t n):
-    cdef double[:, ::1] square = np.empty((n, n))
-    cdef Py_ssize_t i, j
-    for i in range(n):
-        for j in range(i + 1):
-            square[i, j] = square[j, i] = values[at(i, 0) + j]
-    return np.asarray(square)
+    return (a * a + Q_less_C) / Q

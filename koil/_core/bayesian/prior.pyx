@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from koil._core.bayesian.linalg import mirrored
+from koil._core.bayesian.linalg import mirror
 from koil._core.slopes import slopes_between
 
 from koil._core.buffers cimport Buffers
@@ -19,7 +19,7 @@ def compute_similarities(Buffers buffers):
             vector = buffers.vectors.get(i)
             buffers.compare(&vector, &rows[i, 0])
             buffers.diagonal[i] = rows[i, i]
-    gram = mirrored(np.asarray(rows))
+    gram = mirror(np.asarray(rows))
     if not np.isfinite(gram).all():
         raise overflow_error(buffers.kernel)
     if buffers.keeps_gram:

@@ -9,16 +9,6 @@ cdef inline double normal_cdf(double z) noexcept nogil:
     return 0.5 * erfc(-M_SQRT1_2 * z)
 
 
-# A row updates the posterior by chance, and then with a weight that makes up for it.
-# The chance is a multiple of its error, which falls as the rare class grows.
-cdef inline double chance_to_update(double margin, double n_rare) noexcept nogil:
-    cdef double multiple = min(max(1200.0 / (n_rare + 1.0), 2.5), 25.0)
-    cdef double least = 0.005
-    if margin > 4.0:  # spares most rows the cost of the normal distribution
-        return least
-    return min(max(multiple * normal_cdf(-margin), least), 1.0)
-
-
 # The slope q and the curvature r of the log likelihood in the mean of a Gaussian score.
 cdef inline Step derivatives(double y, double mean, double variance) noexcept nogil:
     cdef double spread = sqrt(1.0 + variance), z = y * mean / spread, hazard, excess

@@ -15,9 +15,11 @@ from scipy.sparse import issparse
 from koil._core.bayesian import prior, relevance
 from koil._core.bayesian.anchored_vectors import find_anchor
 from koil._core.bayesian.linalg import invert, product, solve
+from koil._core.bayesian.model import Model
 from koil._core.bayesian.moments import review_moments
 from koil._core.bayesian.posterior import Posterior
-from koil._core.bayesian.scaler import Scaler
+from koil._core.bayesian.scaler import ColumnScaler
+from koil._core.bayesian.schedule import Schedule
 from koil._core.bayesian.statistics import (
     Array,
     Matrix,
@@ -25,6 +27,7 @@ from koil._core.bayesian.statistics import (
     dense_columns,
     stacked,
 )
+from koil._core.bayesian.symmetric import SymmetricMatrix
 from koil._core.buffers import Buffers
 from koil._core.slopes import distance_of
 
@@ -57,23 +60,16 @@ class Snapshot:
         )
 
 
-@dataclass
-class Model:
-    """What a learner takes over after a rebase."""
-
-    scaler: Scaler
-    buffers: Any
-    raw: Matrix
-    a: Array
-    S: Array
-    Q: Array
-    anchor: Array | None = None  # see AnchoredVectors
-
-
-def take_snapshot(scaler: Scaler, buffers: Any, raw: Matrix, S: Array) -> Snapshot:
+def take_snapshot(model: Model) -> Snapshot:
     """Copy a model, with the lessons of its fresh rows drawn."""
+    scaler, buffers, raw = model.scaler, model.buffers, model.raw_rows()
+    S = model.posterior.C.to_array()
+    S -= model.posterior.Q.to_array()
     state = buffers.get_state()
-    a, statistics = state["weights"], scaler.statistics(with_zeros=True)
+    a, statistics = (
+        model.posterior.caught_up_weights(),
+        scaler.statistics(with_zeros=True),
+    )
     if statistics and statistics.n_fresh.any():
         slopes = prior.prior_slopes(buffers)
         if slopes is not None:
@@ -96,13 +92,11 @@ def take_snapshot(scaler: Scaler, buffers: Any, raw: Matrix, S: Array) -> Snapsh
 
 
 def rebased(
-    old: Snapshot, kernel: object, budgets: Sequence[int | None], retention: float
+    old: Snapshot, kernel: object, budgets: Sequence[int | None], schedule: Schedule
 ) -> Model:
-    """The model that the same evidence gives under the newest scaling, within budget.
-
-    In the statistics, the rows so far will count for `retention` of what they did.
-    """
-    scaler = _new_scaler(old.statistics, old.raw, retention)
+    """The model that the same evidence gives under a new scaling, within budget."""
+    schedule = schedule.after(int(old.n_seen.sum()), int(old.n_seen.min()))
+    scaler = _new_scaler(old.statistics, old.raw, schedule.statistics_retention)
     vectors, slots = scaler.scaled(old.raw), np.arange(len(old.a))
     counts = np.bincount(old.positive, minlength=2).tolist()
     pairs = list(zip(budgets, counts, strict=True))
@@ -117,26 +111,37 @@ def rebased(
     a, S = _change_prior(old, covariance)
     if not all(np.isfinite(values).all() for values in (a, S, Q)):
         raise prior.overflow_error(kernel)
+    C = S + Q
 
     if excess.any():
-        posterior = Posterior(a, S, Q)
+        posterior = Posterior(a, SymmetricMatrix(C, len(a)), SymmetricMatrix(Q, len(a)))
         slots = _trim(posterior, old.positive, excess)
-        a, S, Q = a[: len(slots)], posterior.matrix_S(), posterior.matrix_Q()
+        a, C, Q = a[: len(slots)], posterior.C.to_array(), posterior.Q.to_array()
         buffers = _fill_buffers(old, vectors, slots, kernel, budgets)
     may_anchor = scaler.enabled and not scaler.sparse and len(slots) > 0
-    anchor = find_anchor(vectors) if may_anchor else None
-    return Model(scaler, buffers, old.raw[slots], a, S, Q, anchor)
+    return Model(
+        scaler=scaler,
+        buffers=buffers,
+        raw=old.raw[slots],
+        a=a,
+        C=SymmetricMatrix(C, buffers.capacity + 1),
+        Q=SymmetricMatrix(Q, buffers.capacity + 1),
+        schedule=schedule,
+        anchor=find_anchor(vectors) if may_anchor else None,
+    )
 
 
-def _new_scaler(statistics: Statistics | None, raw: Matrix, retention: float) -> Scaler:
+def _new_scaler(
+    statistics: Statistics | None, raw: Matrix, retention: float
+) -> ColumnScaler:
     n_rows, n_features = raw.shape
     if not statistics or not n_rows:
-        return Scaler(statistics, n_features=n_features, sparse=issparse(raw))
+        return ColumnScaler(statistics, n_features=n_features, sparse=issparse(raw))
     statistics.prune()
     review_moments(statistics, raw)
     relevance.weigh_columns(statistics)
     statistics.forget(retention)
-    scaler = Scaler(statistics, n_features=n_features, sparse=issparse(raw))
+    scaler = ColumnScaler(statistics, n_features=n_features, sparse=issparse(raw))
     vectors = scaler.scaled(raw)
     variance = (vectors**2).sum() / n_rows - (vectors.mean(axis=0) ** 2).sum()
     # Kernels set their default width for columns of unit variance.

@@ -36,7 +36,7 @@ cdef struct Column:
 
 # Maps raw rows to the ones that the kernel sees, in a way that is fixed until the next
 # rebase, and meanwhile gathers what that rebase needs. Zeros cost next to nothing.
-cdef class Scaler:
+cdef class ColumnScaler:
     cdef readonly bint enabled  # if not, it only turns NaN into 0
     cdef readonly Py_ssize_t n_features
     cdef readonly bint sparse

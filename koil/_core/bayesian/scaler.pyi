@@ -3,7 +3,7 @@ from typing import Any, final
 from koil._core.bayesian.statistics import Array, Statistics
 
 @final
-class Scaler:
+class ColumnScaler:
     def __init__(
         self, statistics: Statistics | None, *, n_features: int, sparse: bool
     ) -> None: ...

@@ -29,7 +29,7 @@ cdef int32_t END = -1  # of a list of features
 
 
 @cython.final
-cdef class Scaler:
+cdef class ColumnScaler:
     """Scales as `statistics` says; None switches it off."""
 
     def __init__(self, statistics, *, Py_ssize_t n_features, bint sparse):
@@ -184,7 +184,9 @@ cdef double* allocate_scratch(Py_ssize_t n_values) except NULL nogil:
 
 
 # Both leave in `scratch` the standardised non-zeros, the scaled row and some indices.
-cdef inline Row scale_dense(Scaler self, const Row* x, double* scratch) noexcept nogil:
+cdef inline Row scale_dense(
+    ColumnScaler self, const Row* x, double* scratch
+) noexcept nogil:
     cdef double* values = scratch + x.size
     cdef int32_t* non_zeros = <int32_t*> (values + x.size)
     cdef const Column* column
@@ -200,7 +202,9 @@ cdef inline Row scale_dense(Scaler self, const Row* x, double* scratch) noexcept
     return make_row(x.size, values, NULL)
 
 
-cdef inline Row scale_sparse(Scaler self, const Row* x, double* scratch) noexcept nogil:
+cdef inline Row scale_sparse(
+    ColumnScaler self, const Row* x, double* scratch
+) noexcept nogil:
     """Each column is shifted so that 0 stays 0, which changes no distance."""
     cdef double* values = scratch + x.size
     cdef int32_t* indices = <int32_t*> (values + x.size)
@@ -215,7 +219,7 @@ cdef inline Row scale_sparse(Scaler self, const Row* x, double* scratch) noexcep
 
 
 cdef inline void note_cell(
-    Scaler self, Py_ssize_t feature, double value, double standard, int side
+    ColumnScaler self, Py_ssize_t feature, double value, double standard, int side
 ) noexcept nogil:
     if self.line_of[feature] == 0:
         if self.n_lines >= self.max_lines:

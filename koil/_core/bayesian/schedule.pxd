@@ -6,10 +6,12 @@ from koil._core.buffers cimport Buffers
 # When the work that is not for every row falls due. It goes by the buffers' counts
 # alone, so any chunking gives the same model.
 cdef class Schedule:
-    cdef readonly object half_life  # in rows, or None
+    cdef object half_life  # in rows, or None
+    cdef object budget
     cdef readonly int64_t last_rebase, rare_at_rebase  # rows seen then: all, and rare
     cdef int64_t rebase_period, sampling_period
-    cdef double posterior_retention  # at each forgetting; 1 if there is none
+    # At each forgetting; 1 if there is none.
+    cdef double posterior_retention, errors_retention
     cdef readonly double statistics_retention  # over the rows until the next rebase
 
     cdef bint is_rebase_due(self, Buffers buffers) noexcept nogil

@@ -19,7 +19,7 @@ cdef class Schedule:
     """The plan from one rebase to the next, for buffers of this total budget."""
 
     def __init__(self, *, half_life, budget, last_rebase=0, rare_at_rebase=0):
-        self.half_life = half_life
+        self.half_life, self.budget = half_life, budget
         self.last_rebase, self.rare_at_rebase = last_rebase, rare_at_rebase
         rows_a_vector = ROWS_A_VECTOR if half_life is None else ROWS_A_VECTOR_IN_DRIFT
         longest = rows_a_vector * max(budget, 200)
@@ -27,8 +27,18 @@ cdef class Schedule:
         self.sampling_period = max(self.rebase_period // SAMPLE_SIZE, 1)
         retention = 1.0 if half_life is None else 0.5 ** (1 / half_life)
         self.posterior_retention = retention**FORGETTING_PERIOD
+        self.errors_retention = self.posterior_retention**STATISTICS_FADE_FASTER
         self.statistics_retention = retention ** (
             STATISTICS_FADE_FASTER * self.rebase_period
+        )
+
+    def after(self, last_rebase, rare_at_rebase):
+        """The plan that follows a rebase at these counts."""
+        return Schedule(
+            half_life=self.half_life,
+            budget=self.budget,
+            last_rebase=last_rebase,
+            rare_at_rebase=rare_at_rebase,
         )
 
     cdef bint is_rebase_due(self, Buffers buffers) noexcept nogil:

@@ -1,4 +1,4 @@
-"""A model's first state: empty, or read from a file that may be damaged."""
+"""A model's state: empty at first, saved, and read from a file that may be damaged."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,12 +7,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from koil._core.arrays import check_memory
-from koil._core.bayesian.linalg import mirrored
-from koil._core.bayesian.rebase import Model
-from koil._core.bayesian.scaler import Scaler
-from koil._core.bayesian.statistics import Array, Statistics, read_raw_rows
+from koil._core.bayesian.model import Model
+from koil._core.bayesian.scaler import ColumnScaler
+from koil._core.bayesian.schedule import Schedule
+from koil._core.bayesian.statistics import Statistics, read_raw_rows
+from koil._core.bayesian.symmetric import SymmetricMatrix, read_symmetric
 from koil._core.buffers import Buffers
-from koil._core.state import read_array
+from koil._core.state import read_array, read_count
 
 # Beyond this many vectors without a budget, a row takes longer than anyone would wait.
 MAX_UNLIMITED_SIZE = 2048
@@ -25,20 +26,23 @@ def new_model(
     n_features: int,
     sparse: bool,
     scale: bool,
+    schedule: Schedule,
 ) -> Model:
     size = sum(budget or 0 for budget in budgets)
     check_memory(8 * MATRICES_IN_A_REBASE * size**2, f"A budget of {size:,} vectors")
     no_rows = csr_array((0, n_features)) if sparse else np.zeros((0, n_features))
     statistics = Statistics(sample=no_rows) if scale else None
+    buffers = Buffers(
+        kernel=kernel, budgets=budgets, n_features=n_features, sparse=sparse
+    )
     return Model(
-        scaler=Scaler(statistics, n_features=n_features, sparse=sparse),
-        buffers=Buffers(
-            kernel=kernel, budgets=budgets, n_features=n_features, sparse=sparse
-        ),
+        scaler=ColumnScaler(statistics, n_features=n_features, sparse=sparse),
+        buffers=buffers,
         raw=no_rows,
         a=np.zeros(0),
-        S=np.zeros((0, 0)),
-        Q=np.zeros((0, 0)),
+        C=SymmetricMatrix(np.zeros((0, 0)), buffers.capacity + 1),
+        Q=SymmetricMatrix(np.zeros((0, 0)), buffers.capacity + 1),
+        schedule=schedule,
     )
 
 
@@ -52,31 +56,51 @@ def check_growth(size: int, budgets: Sequence[int | None]) -> None:
         )
 
 
-def read_model(state: Mapping[str, Any], blank: Scaler, buffers: Any) -> Model:
-    """The rest of the model whose `buffers` are read, for the settings of `blank`."""
-    n, n_features = buffers.size, blank.n_features
-    if blank.enabled != (state["statistics"] is not None):
+def model_state(model: Model) -> dict[str, Any]:
+    statistics = model.scaler.statistics()
+    return {
+        "buffers": model.buffers.get_state(),
+        "raw": model.raw_rows(),
+        "C": model.posterior.C.get_state(),
+        "Q": model.posterior.Q.get_state(),
+        "deferred": model.posterior.get_deferred(),
+        "statistics": statistics and statistics.to_state(),
+        "anchor": model.anchor(),
+        "last_rebase": model.schedule.last_rebase,
+        "rare_at_rebase": model.schedule.rare_at_rebase,
+    }
+
+
+def read_model(state: Mapping[str, Any], blank: Model) -> Model:
+    """Undo `model_state`, with the settings and the buffers of a new model."""
+    buffers, n_features, sparse = (
+        blank.buffers,
+        blank.scaler.n_features,
+        blank.scaler.sparse,
+    )
+    buffers.set_state(state["buffers"])
+    n, n_rows = buffers.size, sum(state["buffers"]["n_seen"])
+    marks = [read_count(state, key) for key in ("last_rebase", "rare_at_rebase")]
+    if not n_rows >= marks[0] >= marks[1]:
+        raise ValueError("The saved 'last_rebase' does not fit the rows seen.")
+    if blank.scaler.enabled != (state["statistics"] is not None):
         raise ValueError("The saved 'statistics' do not match the parameter 'scale'.")
     statistics = None
-    if blank.enabled:
+    if blank.scaler.enabled:
         statistics = Statistics.from_state(state["statistics"], n_features)
-    anchored = state.get("anchor") is not None and not blank.sparse
-    Q = _read_symmetric(state, "Q", n)
-    if (Q.diagonal() <= 0).any():
+    anchored = state.get("anchor") is not None and not sparse
+    C, Q = (read_symmetric(state, key, n, buffers.capacity + 1) for key in "CQ")
+    if (Q.to_array().diagonal() <= 0).any():
         raise ValueError("The saved 'Q' is not the inverse of a covariance.")
-    return Model(
-        scaler=Scaler(statistics, n_features=n_features, sparse=blank.sparse),
+    model = Model(
+        scaler=ColumnScaler(statistics, n_features=n_features, sparse=sparse),
         buffers=buffers,
         raw=read_raw_rows(state, "raw", (n, n_features)),
         a=read_array(state["buffers"], "weights", (n,)),
-        S=_read_symmetric(state, "S", n),
+        C=C,
         Q=Q,
+        schedule=blank.schedule.after(*marks),
         anchor=read_array(state, "anchor", (n_features,)) if anchored else None,
     )
-
-
-def _read_symmetric(state: Mapping[str, Any], key: str, n: int) -> Array:
-    """A matrix saved as its lower triangle, row by row."""
-    lower = np.zeros((n, n))
-    lower[np.tril_indices(n)] = read_array(state, key, (n * (n + 1) // 2,))
-    return mirrored(lower)
+    model.posterior.set_deferred(state["deferred"])
+    return model

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array, issparse, vstack
 
-from koil._core.state import read_array, read_count
+from koil._core.state import read_array, read_count, read_sizes
 
 Array = NDArray[np.float64]
 Matrix = Any  # dense or CSR, as the learner's rows are
@@ -163,7 +163,7 @@ class Statistics:
             raise ValueError("The saved 'features' are out of order or out of range.")
         columns = np.zeros(len(features), COLUMN)
         for name in _NAMES:
-            read = read_array if name in _SIGNED else _read_sizes
+            read = read_array if name in _SIGNED else read_sizes
             columns[name] = read(state["columns"], name, columns[name].shape)
         n_sampled = read_count(state, "n_sampled")
         shape = min(n_sampled, SAMPLE_SIZE), n_features
@@ -172,22 +172,15 @@ class Statistics:
             n_sampled=n_sampled,
             features=features,
             columns=columns,
-            n_settled=_read_sizes(state, "n_settled", (2,)),
-            n_fresh=_read_sizes(state, "n_fresh", (2,)),
+            n_settled=read_sizes(state, "n_settled", (2,)),
+            n_fresh=read_sizes(state, "n_fresh", (2,)),
             misfit=read_array(state, "misfit", (5,)),
-            sharpness=float(_read_sizes(state, "sharpness", ())),
+            sharpness=float(read_sizes(state, "sharpness", ())),
         )
 
 
 def _share(part: Any, rest: Any) -> Any:
     return part / np.maximum(part + rest, 1e-9)
-
-
-def _read_sizes(state: Mapping[str, Any], key: str, shape: tuple[int, ...]) -> Array:
-    values = read_array(state, key, shape)
-    if (values < 0).any():
-        raise ValueError(f"The saved {key!r} is negative.")
-    return values
 
 
 def read_raw_rows(state: Mapping[str, Any], key: str, shape: tuple[int, int]) -> Matrix:

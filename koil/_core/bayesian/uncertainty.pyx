@@ -7,9 +7,10 @@ from libc.math cimport isfinite, sqrt
 from libc.stdlib cimport free
 
 from koil._core.bayesian.learner cimport BayesianLearner
-from koil._core.bayesian.posterior cimport padded
+from koil._core.bayesian.model cimport Model
 from koil._core.bayesian.prior cimport covariance, nugget
 from koil._core.bayesian.scaler cimport allocate_scratch
+from koil._core.bayesian.symmetric cimport padded
 from koil._core.learner cimport Learner
 from koil._core.row cimport Row
 
@@ -21,10 +22,12 @@ cdef class Uncertainty(Learner):
     The caller holds that learner's read lock.
     """
 
-    cdef BayesianLearner model
+    cdef BayesianLearner learner
+    cdef Model model
 
-    def __init__(self, BayesianLearner model not None):
-        self.model, self.n_features, self.sparse = model, model.n_features, model.sparse
+    def __init__(self, BayesianLearner learner not None):
+        self.learner, self.model = learner, learner.model
+        self.n_features, self.sparse = learner.n_features, learner.sparse
 
     cdef int score(self, const Row* x, double* scratch, double* score) except -1 nogil:
         cdef double* room = allocate_scratch(x.size)
@@ -42,7 +45,7 @@ cdef class Uncertainty(Learner):
         self.model.buffers.compare(scaled, u)
         for i in range(n):
             u[i] = covariance(u[i])
-        variance += self.model.posterior.variance_change(u, u + padded(n))
+        variance -= self.model.posterior.variance_removed(u, u + padded(n))
         if not isfinite(variance):
             with gil:
                 raise overflow_error(self.model.buffers.kernel)
@@ -52,4 +55,4 @@ cdef class Uncertainty(Learner):
         return 2 * padded(self.model.buffers.size + 1)
 
     cdef double work(self, const Row* x) noexcept nogil:
-        return self.model.work(x)
+        return self.learner.work(x)
