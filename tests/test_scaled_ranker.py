@@ -9,6 +9,7 @@ from scipy.special import ndtr
 from sklearn.metrics import roc_auc_score
 
 import koil
+from koil._persistence.sections import read_sections, write_sections
 from koil._rankers.base import Lessons
 from koil._rankers.scaled import ScaledRanker
 from koil.kernels import Laplacian
@@ -85,9 +86,10 @@ def test_a_saved_or_copied_ranker_goes_on_alike(learner, make, n_learned, tmp_pa
     ranker = new(learner, X)
     assert np.ptp(ranker.score(X)) == 0
     ranker.test_then_train(X[:n_learned], y[:n_learned], None)
-    ranker.learner.save(tmp_path / "m", metadata={"ranker": ranker.get_state()})
-    model = koil.load(tmp_path / "m")
-    loaded = ScaledRanker.from_state(model.metadata_["ranker"], model)
+    ranker.learner.save(tmp_path / "learner")
+    write_sections(tmp_path / "ranker", {"ranker": ranker.get_state()})
+    state = read_sections(tmp_path / "ranker", dict, max_memory=None)["ranker"]
+    loaded = ScaledRanker.from_state(state, koil.load(tmp_path / "learner"))
     first, *others = [
         twin.test_then_train(X[n_learned:], y[n_learned:], None)[0]
         for twin in (copy.deepcopy(ranker), loaded, ranker)
@@ -110,7 +112,7 @@ def test_raw_columns_are_ranked_and_scores_are_probits(learner):
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_shards_merge(learner):
     X, y = stream(6000)
-    parts = [new(learner, X) for _ in range(3)]
+    parts = [new(learner, X[i::3]) for i in range(3)]
     for i, part in enumerate(parts):
         part.test_then_train(X[i:4500:3], y[i:4500:3].copy(), None)
     merged = ScaledRanker.merge(parts)

@@ -1,13 +1,11 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, final
-
-import numpy as np
-from numpy.typing import NDArray
 
 @final
 class Calibration:
     def __init__(self) -> None: ...
-    def transform(self, scores: NDArray[np.float64]) -> None: ...
     def get_state(self) -> dict[str, Any]: ...
     @staticmethod
     def from_state(state: Mapping[str, Any]) -> Calibration: ...
+    @staticmethod
+    def pooled(states: Sequence[Mapping[str, Any]]) -> Calibration: ...

@@ -70,12 +70,6 @@ cdef class Calibration:
             self.covariance *= growth
             self.slope_variance *= growth
 
-    def transform(self, double[::1] scores not None):
-        """Calibrate `scores` in place."""
-        cdef Py_ssize_t i
-        for i in range(scores.shape[0]):
-            scores[i] = self.apply(scores[i])
-
     def get_state(self):
         return {
             "count": self.count,
@@ -99,9 +93,14 @@ cdef class Calibration:
             raise ValueError("The saved calibration is out of range.")
         return self
 
-    def __reduce__(self):
-        return _restore, (self.get_state(),)
-
-
-def _restore(state):
-    return Calibration.from_state(state)
+    @staticmethod
+    def pooled(states):
+        """For the mean of several learners, from the states of their calibrations."""
+        counts = np.array([state["count"] for state in states])
+        if not counts.any():
+            return Calibration()
+        means = {
+            key: np.average([state[key] for state in states], axis=0, weights=counts)
+            for key in ("moments", "line", "doubt")
+        }
+        return Calibration.from_state(means | {"count": counts.sum()})

@@ -1,4 +1,4 @@
-"""Raw columns made fit for the paper's learners, which need scaled, complete rows."""
+"""The scaling of models saved in format 1, and the spread of a matrix."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,8 +10,6 @@ from scipy import sparse
 
 from koil._core.state import read_array
 
-_HUGE = 1e300  # Leaves room to add and subtract.
-
 
 @dataclass
 class FixedScaling:
@@ -19,18 +17,6 @@ class FixedScaling:
 
     centres: NDArray[np.float64]
     spreads: NDArray[np.float64]
-
-    @classmethod
-    def from_sample(cls, X: Any) -> Self:
-        if sparse.issparse(X):
-            # Centring would fill in the zeros.
-            largest = abs(X).max(axis=0).toarray().ravel()
-            return cls(np.zeros(X.shape[1]), np.where(largest > 0, largest, 1.0))
-
-        values = np.ma.masked_invalid(X.clip(-_HUGE, _HUGE))
-        centres = np.ma.median(values, axis=0).filled(0.0)
-        distances = np.ma.masked_equal(np.ma.abs(values - centres), 0)
-        return cls(centres, np.ma.median(distances, axis=0).filled(1.0))
 
     def transform(self, X: Any) -> Any:
         if sparse.issparse(X):

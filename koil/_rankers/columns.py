@@ -1,0 +1,48 @@
+"""How the features of a matrix stand for its source columns."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from koil._matrices import Matrix
+
+Names = Sequence[str | None] | None
+
+
+def source_columns(names: Names, n_features: int) -> NDArray[np.int64]:
+    """Each feature's source column. A feature without a name is one of its own."""
+    if names is None:
+        return np.arange(n_features)
+    if len(names) != n_features:
+        raise ValueError(f"There are {len(names)} names for {n_features} features.")
+    places: dict[str | int, int] = {}
+    keys = [j if name is None else name for j, name in enumerate(names)]
+    return np.array([places.setdefault(key, len(places)) for key in keys])
+
+
+def check_cells(X: Matrix, names: Names, *, allow_nan: bool) -> None:
+    """Refuse, by its column's name, a cell that the learner could not take."""
+    values = X.data if sparse.issparse(X) else X
+    bad = np.isinf(values) if allow_nan else ~np.isfinite(values)
+    if not bad.any():
+        return
+    first = int(bad.argmax())
+    j = X.indices[first] if sparse.issparse(X) else first % X.shape[1]
+    name = names and names[j]
+    column = f"The column {name!r}" if name else f"Feature {j}, counting from 0,"
+    if np.isinf(values.flat[first]):
+        raise ValueError(f"{column} holds an infinity, which cannot be learned.")
+    raise ValueError(
+        f"{column} has a missing value, which this model cannot take, since it was "
+        "trained without scaling. Fill the value in, or train a new model."
+    )
+
+
+def medians(X: Matrix) -> NDArray[np.float64]:
+    """Of each column's values, or 0 if it has none."""
+    X = X.toarray() if sparse.issparse(X) else X
+    if not len(X):
+        return np.zeros(X.shape[1])
+    return np.ma.median(np.ma.masked_invalid(X), axis=0).filled(0.0)
