@@ -9,7 +9,7 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free
 
-from koil._core.bayesian.scaler cimport SCRATCH_A_VALUE, Scaler, allocate_scratch
+from koil._core.bayesian.scaler cimport SCRATCH_A_VALUE, ColumnScaler, allocate_scratch
 from koil._core.calibration cimport Calibration
 from koil._core.learner cimport ROWS_SCORED_TOGETHER, Learner
 from koil._core.row cimport Row
@@ -28,7 +28,7 @@ cdef class Front(Learner):
     """
 
     cdef public Learner inner
-    cdef public Scaler scaler
+    cdef public ColumnScaler scaler
     cdef public Calibration calibration
     cdef public object upkeep
     # A review is due at this many lessons, or of the rarer class since the last one.
@@ -46,7 +46,7 @@ cdef class Front(Learner):
         )
         self.inner, self.calibration = inner, calibration
 
-    def scale_with(self, Scaler scaler not None):
+    def scale_with(self, ColumnScaler scaler not None):
         self.scaler, self.accepts_nan = scaler, True
         if self.recent is None:
             kind = SparseVectors if self.sparse else DenseVectors

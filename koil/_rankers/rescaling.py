@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from koil._core.bayesian.moments import review_moments
 from koil._core.bayesian.relevance import weigh_columns
-from koil._core.bayesian.scaler import Scaler
+from koil._core.bayesian.scaler import ColumnScaler
 from koil._core.bayesian.statistics import SAMPLE_SIZE, Statistics, read_raw_rows
 from koil._core.front import Front
 from koil._core.state import read_array, read_count
@@ -69,7 +69,7 @@ class Rescaling:
         statistics.settle()
         return statistics
 
-    def _reviewed(self, statistics: Statistics, raw: Matrix) -> Scaler:
+    def _reviewed(self, statistics: Statistics, raw: Matrix) -> ColumnScaler:
         if not raw.shape[0]:
             return self._scaler(statistics)
         statistics.prune()
@@ -80,14 +80,16 @@ class Rescaling:
         scaler.stretch(np.sqrt(scaled_variance(scaler.n_features) / variance))
         return scaler
 
-    def _scaler(self, statistics: Statistics) -> Scaler:
+    def _scaler(self, statistics: Statistics) -> ColumnScaler:
         front = self._front
-        return Scaler(statistics, n_features=front.n_features, sparse=front.sparse)
+        return ColumnScaler(
+            statistics, n_features=front.n_features, sparse=front.sparse
+        )
 
-    def _move_vectors(self, learner: StreamClassifier, scaler: Scaler) -> None:
+    def _move_vectors(self, learner: StreamClassifier, scaler: ColumnScaler) -> None:
         stored.replace_vectors(learner, self._lessons, scaler.scaled(self._raw))
 
-    def _adopt(self, scaler: Scaler, reviewed_at: int) -> None:
+    def _adopt(self, scaler: ColumnScaler, reviewed_at: int) -> None:
         front, statistics = self._front, scaler.statistics()
         assert statistics is not None
         period = min(max(reviewed_at, _SHORTEST_PERIOD), _LONGEST_PERIOD)
