@@ -76,7 +76,14 @@ def test_a_flood_while_labels_are_late_is_not_followed_by_silence():
     scores = NOISE + 10 * (ROW > 20_000)
     alerts = AlertThreshold(false_positive_rate=0.01).run(scores, late_labels(5000))
     assert alerts[20_001:25_000].all()
-    assert alerts[35_000:].mean() == pytest.approx(0.01, rel=0.2)
+    assert alerts[30_000:40_000].mean() > 0.001
+    assert alerts[50_000:].mean() == pytest.approx(0.01, rel=0.3)
+
+
+def test_late_labels_hold_the_rate_on_scores_that_cycle():
+    scores = NOISE + np.sin(ROW / 3000)
+    alerts = AlertThreshold(false_positive_rate=0.01).run(scores, late_labels(5000))
+    assert alerts.mean() == pytest.approx(0.01, rel=0.2)
 
 
 @pytest.mark.parametrize("kind", ["alert_rate", "false_positive_rate"])

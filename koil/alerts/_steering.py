@@ -14,9 +14,13 @@ _MIN_BLOCK_ALERTS = 10
 
 # Once the scores have moved beyond chance, it hurries: few blocks, and short ones.
 _HURRIED_BLOCKS = 200
-_HURRIED_BLOCKS_KEPT = 2
+_HURRIED_BLOCKS_USED = 2
 _HURRIED_SPEED = 5
+_MAX_HURRIED_DELAY = 0.1  # of a block's rows
 _SURGE = 4  # times the rows that should be above the quantile
+
+# A flood while labels were on their way must not silence what comes after.
+_MAX_LATE_HALVINGS = 2
 
 # The rest are in units of the alerts that one whole block should raise.
 _KEYS_KEPT = 10  # of a block's highest; lower ones cannot reach the quantile
@@ -86,12 +90,13 @@ class Steering:
 
     def _close_block(self, n_waiting: int) -> None:
         block, self._open = self._open, Block(self._n_kept)
-        if self._hurried_blocks:
+        if n_waiting > _MAX_HURRIED_DELAY * self._block_rows:
+            self._hurried_blocks = 0  # a quick answer to old scores does more harm
+        elif self._hurried_blocks:
             self._hurried_blocks -= 1
         elif self._shows_a_move(block):
             self._blocks, self._hurried_blocks = [], _HURRIED_BLOCKS
-        n_blocks = _HURRIED_BLOCKS_KEPT if self._hurried_blocks else _BLOCKS_KEPT
-        self._blocks = [*self._blocks, block][-n_blocks:]
+        self._blocks = [*self._blocks, block][-_BLOCKS_KEPT:]
         self._excess += block.n_alerts - self.rate * block.n_rows
         self._excess += self._repay(block.n_rows, max(n_waiting, 0))
         if self._excess < -_MAX_SHORTFALL * self._unit:
@@ -108,13 +113,12 @@ class Steering:
         return fell or n_above >= max(self._burst, _SURGE * self.rate * block.n_rows)
 
     def _repay(self, n_rows: int, n_waiting: int) -> float:
-        """The part of the late excess to steer by now; all of it takes one delay."""
-        n_spread = n_waiting + self._block_rows
-        # A flood while labels were on their way must not silence what comes after.
-        most = self.rate * n_spread / 2
-        least = -min(most, _MAX_LATE_SHORTFALL * self._unit)
-        owed = min(max(self._late_excess + self._open_late_excess, least), most)
-        repaid = owed * n_rows / n_spread
+        """The late excess to steer by now. Each delay's due of it halves the rate."""
+        due = self.rate * (n_waiting + self._block_rows)  # within one delay
+        least = -min(due, _MAX_LATE_SHORTFALL * self._unit)
+        owed = self._late_excess + self._open_late_excess
+        owed = min(max(owed, least), _MAX_LATE_HALVINGS * due)
+        repaid = self.rate * n_rows * (1 - 2 ** (-owed / due))
         self._late_excess, self._open_late_excess = owed - repaid, 0
         return repaid
 
@@ -123,7 +127,8 @@ class Steering:
         self.plain, self.steered = quantile(self._blocks, self.rate), ABOVE_ALL
         if excess < _MAX_EXCESS:
             aim = self.rate / 2 ** (excess / _HALVING_EXCESS)
-            self.steered = quantile(self._blocks, aim)
+            n_blocks = _HURRIED_BLOCKS_USED if self._hurried_blocks else _BLOCKS_KEPT
+            self.steered = quantile(self._blocks[-n_blocks:], aim)
         # The first blocks are short, and double, so that alerts start early.
         n_earlier = self.n_counted - self._open.n_rows
         longest = self._block_rows // (_HURRIED_SPEED if self._hurried_blocks else 1)
