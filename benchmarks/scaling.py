@@ -29,7 +29,6 @@ from benchmarks.timing import in_turns, median_ratio
 N_FEATURES = 16
 ROWS_PER_FILE = 250_000
 ROWS_TO_SCORE = 400_000
-WORKERS_AIM, THREADS_AIM = 1.6, 1.7
 
 
 def write_parquet(folder: Path, n_rows: int) -> None:
@@ -100,7 +99,7 @@ def race_workers(learner: str, n_rows: int, rounds: int, folder: Path) -> str:
         large = [peak_memory(client, learner, files) for client in clients]
         jobs = [partial(fit, client, learner, files) for client in clients]
         times = in_turns(*jobs, rounds=rounds, clock=time.perf_counter)
-    speedups = "1", describe(median_ratio(*times), WORKERS_AIM)
+    speedups = "1", f"{median_ratio(*times):.2f}"
     header = ["workers", f"seconds for {n_rows:,} rows", "speed-up"]
     header += [f"peak MiB a worker, {n} files" for n in (len(few), len(files))]
     seconds = [f"{s:.1f}" for s in np.median(times, axis=1)]
@@ -119,16 +118,10 @@ def race_threads(n_rows: int, rounds: int) -> str:
         jobs = [partial(model.decision_function, X_test) for model in models]
         times = in_turns(*jobs, rounds=rounds, clock=time.perf_counter)
         costs = [f"{1e6 * s / n_rows:.2f}" for s in np.median(times, axis=1)]
-        rows.append(
-            [f"`{cls.__name__}`", *costs, describe(median_ratio(*times), THREADS_AIM)]
-        )
+        rows.append([f"`{cls.__name__}`", *costs, f"{median_ratio(*times):.2f}"])
     return report.table(
         ["scoring", "µs a row, 1 thread", "2 threads", "speed-up"], rows
     )
-
-
-def describe(speedup: float, aim: float) -> str:
-    return f"{speedup:.2f} (aim {aim}: {'met' if speedup >= aim else 'missed'})"
 
 
 def main() -> None:

@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 
 import koil
+from tests.pages import BLOCK, run_page
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(python|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 LINK = re.compile(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)")
 
 
@@ -44,14 +44,7 @@ def run_commands(block):
 )
 def test_code_on_the_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    module = type(sys)(f"page_{page.stem}")  # so that its classes can be pickled
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    for language, block in BLOCK.findall(page.read_text("utf-8")):
-        if language == "python":
-            exec(compile(block, page.name, "exec"), vars(module))
-        else:
-            run_commands(block)
+    run_page(page, run_commands, monkeypatch)
 
 
 def anchors(page):

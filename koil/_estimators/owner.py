@@ -98,7 +98,7 @@ class LearnerOwner(BaseEstimator, metaclass=ABCMeta):
             validate_data(self, X, reset=True, skip_check_array=True)
             self._install(learner, settings, classes, history)
             for name in ("metadata_", "_sections"):  # they spoke of the old model
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
 
         return learner, adopt
 

@@ -7,19 +7,17 @@ import contextlib
 import io
 import json
 import pkgutil
-import re
 import shlex
-import sys
 from pathlib import Path
 
 import pytest
 
 from koil import datasets, kernels, policies
 from koil._cli import main
+from tests.pages import run_page
 from tests.released.make_interface import FOLDER, flags, parameters
 
 INTERFACES = sorted(FOLDER.glob("interface-*.json"))
-BLOCK = re.compile(r"^```(python|console)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 each_release = pytest.mark.parametrize("release", INTERFACES, ids=lambda p: p.stem)
 
@@ -65,17 +63,10 @@ def with_fewer_rows(make):
 )
 def test_code_on_the_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("MPLBACKEND", "agg")
     # Today's docs register plug-ins under the same names.
     for registry in (kernels._base.registry, policies._base.registry):
         monkeypatch.setattr(registry, "_classes", dict(registry._classes))
     if page.stem == "tuning":  # whose searches would take longer than all the rest
         smaller = with_fewer_rows(datasets.make_synthetic)
         monkeypatch.setattr(datasets, "make_synthetic", smaller)
-    module = type(sys)(f"page_{page.stem}")  # so that its classes can be pickled
-    monkeypatch.setitem(sys.modules, module.__name__, module)
-    for language, block in BLOCK.findall(page.read_text("utf-8")):
-        if language == "python":
-            exec(compile(block, page.name, "exec"), vars(module))
-        else:
-            run_commands(block)
+    run_page(page, run_commands, monkeypatch)
