@@ -41,6 +41,8 @@ _LONGEST_KEY = 100
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\u200b\u200e\u200f\ufeff]")
 _WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0{1,2})?", re.ASCII)
 _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
+_OCTET = r"(25[0-5]|2[0-4]\d|1?\d?\d)"
+ADDRESS = re.compile(rf"{_OCTET}(\.{_OCTET}){{3}}")  # It can look like billions.
 
 _CURRENCY = r"[a-z]{0,2}\$|[£¥€₹₩₽₺₪₫฿]|usd|eur|gbp|chf|jpy"
 _NUMBER = re.compile(

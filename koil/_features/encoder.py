@@ -130,6 +130,7 @@ class Encoder:
         decimal: str | None,
         dates: str | None,
         separator: str | None,
+        learning: bool,
     ) -> None:
         """Decide how to read 1,234 and 01/02/2024 in each column of a file.
 
@@ -158,6 +159,8 @@ class Encoder:
                     reader.fallback = reader.column.style
                 else:
                     reader.fallback = fallback
+        if learning:
+            self._remember_styles()
 
     def _reader(self, column: Column) -> Any:
         if column.kind == "empty":
@@ -222,12 +225,13 @@ class Encoder:
         try:
             yield
         except BaseException:
-            for column, column.kind, column.unit, n_categories in before:  # noqa: B020
+            for column, kind, unit, n_categories in before:
+                column.kind, column.unit = kind, unit
                 del column.categories[n_categories:]
             raise
 
     def _remember_styles(self) -> None:
-        """Keep them in the schema, for dicts, and files whose first cells don't tell."""
+        """Keep them for dicts, and for files whose first cells do not tell."""
         for reader in self._readers:
             reader.column.style = reader.column.style or getattr(reader, "style", None)
 

@@ -6,6 +6,9 @@ from libc.string cimport memset
 
 from koil._features.scanner cimport Scanner, Text, is_digit
 
+cdef extern from *:
+    const uint64_t ONES "0x0101010101010101ULL"
+
 cdef enum:
     LONGEST_KEY = 100  # As in cells.py.
     FILTER_SIZE = 1024
@@ -22,32 +25,58 @@ cdef inline bint is_letter(unsigned char c) noexcept nogil:
     return c'a' <= (c | 32) <= c'z'
 
 
-cdef inline uint64_t lower(uint64_t x) noexcept nogil:
-    """Turn A to Z into a to z in eight bytes at once."""
-    cdef uint64_t ones = 0x0101010101010101ULL, low = x & (127 * ones)
-    cdef uint64_t capitals = (low + 63 * ones) & ~(low + 37 * ones) & ~x & (128 * ones)
-    return x | (capitals >> 2)
-
-
-cdef inline int64_t hash_text(Text text, Py_ssize_t n, bint keep_case) noexcept nogil:
-    """Return 52 bits, from the bytes as little-endian words on any machine."""
-    cdef uint64_t state = 0x9E3779B97F4A7C15ULL * <uint64_t>(n + 1), word
-    cdef Py_ssize_t i
-    while n > 0:
-        if n >= 8:
-            word = four_bytes(text) | four_bytes(text + 4) << 32
-        else:
-            word = 0
-            for i in range(n):
-                word |= <uint64_t>text[i] << (8 * i)
-        state = mix(state ^ (word if keep_case else lower(word)))
-        text += min(n, 8)
-        n -= 8
-    return state >> 12
+cdef inline uint64_t eight_bytes(Text text) noexcept nogil:
+    return four_bytes(text) | four_bytes(text + 4) << 32
 
 
 cdef inline uint64_t four_bytes(Text text) noexcept nogil:
-    return text[0] | text[1] << 8 | text[2] << 16 | <uint64_t>text[3] << 24
+    cdef uint64_t a = text[0], b = text[1], c = text[2], d = text[3]
+    return a | b << 8 | c << 16 | d << 24
+
+
+cdef inline uint64_t next_word(Text text, Py_ssize_t n) noexcept nogil:
+    """Return up to eight bytes, the first one lowest on any machine, then zeros."""
+    cdef uint64_t first = text[0]
+    if n >= 8:
+        return eight_bytes(text)
+    if n >= 4:  # Reads that overlap spare a loop, and stay within the text.
+        return four_bytes(text) | four_bytes(text + n - 4) << 8 * (n - 4)
+    return (
+        first
+        | <uint64_t>text[n // 2] << 8 * (n // 2)
+        | <uint64_t>text[n - 1] << 8 * (n - 1)
+    )
+
+
+cdef inline uint64_t from_on(uint64_t word, unsigned char lowest) noexcept nogil:
+    """Return the top bit of each byte that is ASCII and at least `lowest`."""
+    return ((word & 127 * ONES) + (128 - lowest) * ONES) & ~word & 128 * ONES
+
+
+cdef inline int64_t hash_text(Text text, Py_ssize_t n, bint keep_case) noexcept nogil:
+    """Return 52 bits, which float64 holds exactly."""
+    cdef uint64_t state = 0x9E3779B97F4A7C15ULL * <uint64_t>(n + 1), word
+    cdef Py_ssize_t i
+    for i in range(0, n, 8):
+        word = next_word(text + i, n - i)
+        if not keep_case:
+            word |= (from_on(word, c'A') & ~from_on(word, c'Z' + 1)) >> 2
+        state = mix(state ^ word)
+    return state >> 12
+
+
+cdef inline bint is_tidy(Text text, Py_ssize_t n) noexcept nogil:
+    """Whether text is printable ASCII, and has no two spaces together."""
+    cdef uint64_t word, spaces, odd = 0
+    cdef Py_ssize_t i
+    for i in range(0, max(n - 1, 1), 7):  # Each pair of bytes meets in some word.
+        word = next_word(text + i, n - i)
+        if n - i < 8:
+            word |= c'x' * ONES << 8 * (n - i)
+        spaces = ~from_on(word, 33) & 128 * ONES
+        odd |= ~from_on(word, 32) & 128 * ONES | from_on(word, 127)
+        odd |= spaces & spaces >> 8
+    return odd == 0
 
 
 cdef double hash_whole(int64_t value) noexcept nogil:
@@ -73,10 +102,7 @@ def hash_key(str key):
 cdef inline Py_ssize_t key_length(Text text, Py_ssize_t n) noexcept nogil:
     """Return how much of trimmed text is its key but for case, or -1 if in doubt."""
     cdef Py_ssize_t i, start = text[0] == c'-'
-    cdef int is_odd = n > LONGEST_KEY or text[0] == c'+' or not 32 < text[0] < 127
-    for i in range(1, n):
-        is_odd |= (<uint8_t>(text[i] - 32) > 94) | ((text[i] | text[i - 1]) == 32)
-    if is_odd:
+    if n > LONGEST_KEY or text[0] in b"+ " or not is_tidy(text, n):
         return -1
     if n > 1 and text[n - 1] == c'.' and is_letter(text[n - 2]):
         return n - 1
@@ -100,12 +126,12 @@ cdef class Keys(Scanner):
         self._missing = {hash_key(text) for text in missing}
         memset(self._may_be_missing, 0, FILTER_SIZE)
         for code in self._missing:
-            self._may_be_missing[<int64_t>code % FILTER_SIZE] = True
+            self._may_be_missing[<int64_t>code & (FILTER_SIZE - 1)] = True
 
     cdef inline bint is_missing(self, int64_t code) except -1:
-        return (
-            self._may_be_missing[code % FILTER_SIZE] and <double>code in self._missing
-        )
+        if not self._may_be_missing[code & (FILTER_SIZE - 1)]:
+            return False
+        return <double>code in self._missing
 
 
 cdef class Categories(Keys):

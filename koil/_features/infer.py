@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import numpy as np
 
@@ -12,14 +12,14 @@ from koil._features.columns import Column
 from koil._features.hints import Hints
 from koil._features.kinds import hashed_column
 from koil._features.layouts import TableLayout
-from koil._features.names import check_width
+from koil._features.names import check_width, parents_of
 from koil._features.one_hot_kinds import one_hot_column
 from koil._features.position import direction
-from koil._features.quantities import MomentReader, NumberReader
+from koil._features.quantities import MixedReader, MomentReader, NumberReader
 from koil._features.report import Reporter, listed, shown
 from koil._features.sample import ColumnSample
 from koil._features.schema import Schema
-from koil._features.series import scanned
+from koil._features.series import as_series, scanned
 from koil._features.tables import RecordTable, Table
 
 _SPARE_NAMES = 256
@@ -71,7 +71,7 @@ def infer_columns(
 
     Text in an `undeclared` column, as in a CSV file, may spell a magnitude.
     """
-    columns, samples = [], {}
+    columns, samples, parents = [], {}, parents_of(names)
     for name in names:
         hint, is_unnamed = roles.get(name), name in unnamed
         if hint == "ignore":
@@ -79,10 +79,14 @@ def infer_columns(
         sample = ColumnSample(
             name, table.column(name), missing, is_declared=name not in undeclared
         )
-        if list in sample.types:
-            report.warn(f"column {shown(name)} holds lists, and is left out.")
-            continue
-        if is_unnamed and not len(sample.present):
+        if list in sample.types:  # A few are faults, to be reported with their rows.
+            n_lists = sum(isinstance(value, list) for value in sample.values)
+            if 2 * n_lists >= len(sample.values) - sample.values.count(None):
+                report.warn(f"column {shown(name)} holds lists, and is left out.")
+                continue
+            values = [None if isinstance(v, list) else v for v in sample.values]
+            sample = ColumnSample(name, as_series(values), missing, is_declared=True)
+        if (is_unnamed or name in parents) and not len(sample.present):
             continue
         if max_categories is None:
             column = hashed_column(sample, hint, report, is_unnamed=is_unnamed)
@@ -115,8 +119,7 @@ def infer_columns(
 
 
 def _natural_order(name: str) -> tuple[str, str]:
-    pad: Callable[[re.Match[str]], str] = lambda digits: digits[0].zfill(12)  # noqa: E731
-    return re.sub(r"\d+", pad, name.casefold()), name
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name.casefold()), name
 
 
 def _lasting_names(
@@ -156,7 +159,12 @@ def _choose_clock(columns: list[Column], samples: dict[str, ColumnSample]) -> No
 
 
 def _style(column: Column, sample: ColumnSample) -> str | None:
-    kinds = {"number": NumberReader, "moment": MomentReader, "clock": MomentReader}
+    kinds = {
+        "number": NumberReader,
+        "mixed": MixedReader,
+        "moment": MomentReader,
+        "clock": MomentReader,
+    }
     if column.kind not in kinds or str not in sample.types:
         return None
     counts = kinds[column.kind](column, sample.setting).evidence(sample.series)
@@ -164,7 +172,7 @@ def _style(column: Column, sample: ColumnSample) -> str | None:
 
 
 def _warn_of_merged_case(sample: ColumnSample, report: Reporter) -> None:
-    """Warn if spellings that differ in more than an initial or shouting are common."""
+    """Warn if two spellings of one category are each common."""
     reader = CategoryReader(Column("", "category", keep_case=True), sample.setting)
     if len(np.unique(scanned(sample.present, reader))) == sample.n_distinct:
         return

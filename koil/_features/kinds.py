@@ -6,7 +6,7 @@ import numpy as np
 
 from koil._features.categories import spaced
 from koil._features.cells import DATE_STYLES, TRUTH, as_decimal, read_date, read_time
-from koil._features.columns import SECONDS, Column
+from koil._features.columns import Column
 from koil._features.limits import MAX_WORDS
 from koil._features.position import (
     ENOUGH_TO_TELL,
@@ -14,9 +14,9 @@ from koil._features.position import (
     ROW_NAME,
     SETTLE_IT,
     are_times,
-    could_be_times,
     counts_rows,
     is_whole,
+    unit_of_times,
     warn_if_rising,
 )
 from koil._features.report import Reporter, shown
@@ -53,8 +53,9 @@ def hashed_column(
         return _plain_numbers(sample, numbers, report, is_unnamed)
     if numbers is not None and not is_whole(numbers) and sample.n_distinct > 20:
         report.warn(
-            f"column {shown(name)} holds numbers as text, which are read as categories. "
-            "Name it with `numbers=` to read their size, or `categories=` to confirm."
+            f"column {shown(name)} holds numbers as text, which are read as "
+            "categories. Name it with `numbers=` to read their size, or with "
+            "`categories=` to confirm."
         )
     if not is_text and sample.is_mostly_numbers:
         return _written_numbers(sample)
@@ -86,7 +87,7 @@ def time_unit(sample: ColumnSample, report: Reporter) -> str:
     """Check a column that is named as the time, and return its unit."""
     numbers = sample.numbers
     if numbers is not None:
-        return SECONDS if len(numbers) and not could_be_times(numbers) else ""
+        return unit_of_times(numbers)
     if not holds_dates(sample) and not sample.is_mostly_numbers:
         raise report.error(
             f"column {shown(sample.name)} is named by `time=`, but holds neither dates "
@@ -101,7 +102,7 @@ def _plain_numbers(
 ) -> Column | None:
     name, numbers = sample.name, numbers[np.isfinite(numbers)]
     if are_times(name, numbers):
-        return Column(name, "moment")
+        return Column(name, "moment", unit=unit_of_times(numbers))
     if not len(numbers) or not is_whole(numbers) or _are_rounded(sample, numbers):
         warn_if_rising(name, numbers, report)
         return Column(name, "number")
@@ -145,7 +146,7 @@ def _written_numbers(sample: ColumnSample) -> Column:
     n_many = min(10, n_rows / 5) if sample.is_declared else 10
     are_codes = len(odd) > 1 and all(map(_CODE_WITH_LETTERS.fullmatch, odd))
     if are_codes or odd.total() >= max(n_many, n_rows / 20):
-        return Column(name, "mixed")
+        return Column(name, "mixed", unit=sample.unit)
     texts = [as_decimal(text).lstrip("-") for text in sample.units]
     if not all(map(str.isdecimal, texts)):
         return Column(name, "number", unit=sample.unit)

@@ -195,7 +195,10 @@ class LabelEncoder(Scanner):
 
     def encode_one(self, label: Any) -> int:
         assert self.memo is not None
-        if type(label) in (int, str, float) and label in self.memo:
+        label = plain(label)
+        if isinstance(label, bool):
+            label = text_of(label)
+        if not isinstance(label, list) and label in self.memo:
             return self.memo[label]
         return int(self.encode([label], [None])[0])
 

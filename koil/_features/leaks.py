@@ -10,6 +10,7 @@ from koil._features.schema import Schema
 _FEWEST_OF_A_CLASS = 15
 _MOST_ERRORS = 0.02  # Of the smaller class.
 _FEWEST_RUNS = 8
+_MOST_WARNINGS = 3
 
 
 def warn_of_leaks(
@@ -30,16 +31,18 @@ def warn_of_leaks(
         return
     if len({field.name for field in schema.fields}) < 2:
         return
-    for field in schema.fields:
-        cells = X[:, field.start : field.start + field.width]
-        if _errors(field, cells, is_positive) <= _MOST_ERRORS * n_smaller:
-            (report or Reporter()).warn(
-                f"column {shown(field.name)} alone gives away the label of the first "
-                f"{len(X):,} rows. If it is only known once the label is, leave it out "
-                "with `ignore=`, or the model will do far worse in use than in tests.",
-                topic=f"leak {field.name}",
-            )
-            return
+    leaks = {
+        field.name: None
+        for field in schema.fields
+        if _errors(field, X[:, field.start : field.start + field.width], is_positive)
+        <= _MOST_ERRORS * n_smaller
+    }
+    for name in list(leaks)[:_MOST_WARNINGS]:
+        (report or Reporter()).warn(
+            f"column {shown(name)} alone gives away the label of the first {len(X):,} "
+            "rows. If it is only known once the label is, leave it out with `ignore=`, "
+            "or the model will do far worse in use than in tests."
+        )
 
 
 def _errors(
@@ -58,13 +61,11 @@ def _errors(
         places = np.unique(values, return_inverse=True)[1]
         n_rows, n_positive = np.bincount(places), np.bincount(places, is_positive)
         n_negative = n_rows - n_positive
-        # Each value's first row has nothing to go by, so that IDs tell nothing.
-        firsts = min(np.count_nonzero(n_positive), np.count_nonzero(n_negative))
-        is_few = len(n_rows) <= len(values) / 10
-        by_value = np.minimum(n_positive, n_negative).sum() + (0 if is_few else firsts)
-        if is_few and firsts > 5:
-            by_value += np.count_nonzero((n_rows == 1) & (n_positive == 1))
-        errors = min(errors, int(by_value))
+        # Values that do not repeat, such as IDs, fit any labels and tell nothing.
+        rarer = min(n_positive, n_negative, key=np.sum)
+        by_value = np.minimum(n_positive, n_negative).sum()
+        n_surprises = max(np.count_nonzero(rarer) - rarer.sum() // 5, 0)
+        errors = min(errors, int(by_value + n_surprises))
         if field.role != Role.CATEGORY and field.width == 1:
             wrong = np.cumsum(n_positive) + n_negative.sum() - np.cumsum(n_negative)
             errors = min(errors, int(wrong.min()), int(len(values) - wrong.max()))

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from koil._features.layouts import TableLayout
-from koil._features.names import Names
-from koil._features.report import Reporter, listed, shown
+from koil._features.names import Names, parents_of
+from koil._features.report import Reporter, listed
 
 _NAMES_KEPT = 1_000
 _LONGEST_NAME_KEPT = 200
@@ -26,20 +26,24 @@ class Matcher:
         self._places, self._report = places, report
         self._found: dict[str, str | None] = {name: name for name in layout.names}
         places |= {name: None for name in layout.names if name not in self._used}
+        self._found |= dict.fromkeys(parents_of(layout.names) - set(layout.names))
         self._n_warnings = 0
 
     def match_columns(self, names: list[str]) -> dict[str, str]:
         """Map the schema's columns to their names in a frame."""
         matched = self._match(names)
         if absent := [name for name in self._used if name not in matched]:
-            self._warn(f"there is no column {listed(absent)}, which counts as missing.")
+            self._report.warn_again(
+                f"columns that the model reads are absent, and count as missing: "
+                f"{listed(absent)}."
+            )
         return matched
 
     def match_record(self, record: dict[str, Any]) -> dict[str, Any]:
         """Return the fields that the schema uses, under its names for them."""
         matched = self._match(record)
         if not matched:
-            self._report.warn(
+            self._report.warn_again(
                 "a record has none of the model's fields, so all count as missing. "
                 f"They are {listed(list(self._used))}."
             )
@@ -53,11 +57,8 @@ class Matcher:
             ours = self._found[name] if name in self._found else self._find(name)
             if ours in self._used and (ours == name or ours not in matched):
                 matched[ours] = name
-        # A nested object that is null in this record is no new field.
-        unknown = [n for n in unknown if not self._is_parent(n)]
         if unknown:
-            fields = listed(unknown, 5) if unknown[1:] else shown(unknown[0])
-            self._warn(f"the model does not know the field {fields}, and ignores it.")
+            self._warn_of_unknown(unknown)
         return matched
 
     def _find(self, name: str) -> str | None:
@@ -70,12 +71,11 @@ class Matcher:
                 self._places[name] = None
         return ours
 
-    def _is_parent(self, name: str) -> bool:
-        return any(ours.startswith(f"{name}.") for ours in self._names)
-
-    def _warn(self, text: str) -> None:
-        if not self._report.has_warned(text) and self._n_warnings < _WARNINGS:
-            self._n_warnings += 1
+    def _warn_of_unknown(self, names: list[str]) -> None:
+        self._n_warnings += 1
+        if self._n_warnings <= _WARNINGS:
             is_last = self._n_warnings == _WARNINGS
-            more = " Further ones go unreported." if is_last else ""
-            self._report.warn(text + more, topic=text)
+            self._report.warn(
+                f"fields that the model does not know are ignored: {listed(names, 5)}."
+                + " Further ones go unreported." * is_last
+            )

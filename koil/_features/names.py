@@ -86,6 +86,11 @@ def loose(name: str) -> str:
     return re.sub(r"(?<=\w)[-_ ](?=[^\W\d])", " ", fold(name))
 
 
+def parents_of(names: Sequence[str]) -> set[str]:
+    """Return "a" and "a.b" for "a.b.c": objects that are no field if they are null."""
+    return {n[:i] for n in names if "." in n for i, c in enumerate(n) if c == "."}
+
+
 def position(name: str, n_columns: int) -> int | None:
     """Read "1" as the first column and "-1" as the last."""
     if not (name.removeprefix("-").isdecimal() and len(name) < 10):

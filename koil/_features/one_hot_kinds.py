@@ -13,8 +13,9 @@ from koil._features.position import (
     SETTLE_IT,
     are_times,
     counts_rows,
-    direction,
+    is_clock,
     is_whole,
+    unit_of_times,
     warn_if_rising,
 )
 from koil._features.report import Reporter, shown
@@ -44,10 +45,9 @@ def one_hot_column(
         column = _listed(sample, keep_case, max_categories)
     if hint is None and _is_left_out_as_id(column, sample, is_unnamed, report):
         return None
-    if column.kind in ("date", "datetime"):
-        for seconds in map(sample.seconds, DATE_STYLES):
-            if (~np.isnan(seconds)).sum() >= ENOUGH_TO_TELL and direction(seconds):
-                return Column(name, f"clock {column.kind}")
+    is_date = column.kind in ("date", "datetime")
+    if is_date and any(is_clock(sample.seconds(style)) for style in DATE_STYLES):
+        column.kind = f"clock {column.kind}"
     if column.kind == "number" and hint is None and sample.numbers is not None:
         warn_if_rising(name, sample.numbers[np.isfinite(sample.numbers)], report)
     return column
@@ -64,9 +64,9 @@ def _unless_text(
     if numbers is not None:
         if hint is None and not len(numbers):
             return Column(name, "empty")
-        if hint is None and len(numbers) >= ENOUGH_TO_TELL and are_times(name, numbers):
-            if direction(numbers):
-                return Column(name, "date" if numbers.max() < 1e8 else "datetime")
+        if hint is None and are_times(name, numbers) and is_clock(numbers):
+            unit = unit_of_times(numbers)
+            return Column(name, "clock datetime" if unit else "clock date", unit=unit)
         if hint or not (sample.is_declared and sample.types == {str}):
             return Column(name, "number")
         return None

@@ -123,9 +123,9 @@ def unix_seconds(double value):
 
 cdef inline double _unix_seconds(double value) noexcept nogil:
     cdef double size = fabs(value)
-    return floor(
-        value / (1 if size < 1e11 else 1e3 if size < 1e14 else 1e6 if size < 1e17 else 1e9)
-    )
+    if size >= 1e11:
+        value /= 1e3 if size < 1e14 else 1e6 if size < 1e17 else 1e9
+    return floor(value)
 
 
 cdef class Moments(Quantities):

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from numbers import Complex, Integral, Real
+from numbers import Complex, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,11 +28,13 @@ def plain(value: Any) -> Plain:
         return value
     if isinstance(value, float | np.floating):
         return None if math.isnan(value) else float(value)
+    if isinstance(value, np.generic) and value.dtype.kind in "biu":
+        return value.item()
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return plain(value[()])
     if isinstance(value, list | tuple | set | frozenset | np.ndarray | Mapping):
-        if isinstance(value, np.ndarray) and value.ndim == 0:
-            return plain(value[()])
         return [str(item) for item in value]
-    if isinstance(value, Decimal) and value.is_nan() or is_missing(value):
+    if value.is_nan() if isinstance(value, Decimal) else is_missing(value):
         return None
     if isinstance(value, date | time | np.datetime64):
         return _time_as_text(value)
@@ -40,17 +42,18 @@ def plain(value: Any) -> Plain:
         return float(value / np.timedelta64(1, "s"))
     if isinstance(value, Enum):
         return plain(value.value)
-    if isinstance(value, np.bool_):
-        return bool(value)
-    if isinstance(value, Integral | Decimal | Real):
-        return (
-            int(value) if math.isfinite(value) and value == int(value) else float(value)
-        )  # type: ignore[arg-type]
+    if isinstance(value, Decimal | Real):
+        return _exact(value)
     if isinstance(value, Complex):
         raise Reporter().error(f"Complex data not supported, such as {value}.")
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return str(value)
+
+
+def _exact(number: Any) -> int | float:
+    is_whole = math.isfinite(number) and number == int(number)
+    return int(number) if is_whole else float(number)
 
 
 def _time_as_text(value: date | time | np.datetime64) -> str:

@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from koil._features.cells import read_compact_date
+from koil._features.columns import SECONDS
 from koil._features.parsing import unix_seconds
+from koil._features.plain import text_of
 from koil._features.quantities import EARLIEST_UNIX_TIME
 from koil._features.report import Reporter, shown
 
@@ -55,24 +57,44 @@ def direction(values: Floats) -> int:
     return 0
 
 
-def could_be_times(numbers: Floats) -> bool:
-    """Whether all are recent Unix times in one unit, or all are like 20240131."""
-    low, high = float(numbers.min()), float(numbers.max())
-    if EARLIEST_UNIX_TIME <= unix_seconds(low) <= unix_seconds(high) < _YEAR_2100:
-        return high < 10 * low
-    return (19e6 < low <= high < 21e6 and is_whole(numbers)) and all(
-        read_compact_date(str(int(number))) for number in np.unique(numbers)
+def _are_compact_dates(numbers: Floats) -> bool:
+    if not len(numbers) or not 19e6 < numbers.min() <= numbers.max() < 21e6:
+        return False
+    return all(read_compact_date(text_of(n)) for n in np.unique(numbers).tolist())
+
+
+def _are_unix_times(numbers: Floats) -> bool:
+    """Whether all but a few strays are recent, and in one unit."""
+    if numbers.max() < EARLIEST_UNIX_TIME:
+        return False
+    low, high = np.quantile(numbers, [0.02, 0.98], method="nearest")
+    is_recent = (
+        EARLIEST_UNIX_TIME <= unix_seconds(low) <= unix_seconds(high) < _YEAR_2100
     )
+    return is_recent and high < 10 * low
+
+
+def unit_of_times(numbers: Floats) -> str:
+    """Return the `Column.unit` for times that are written as these numbers."""
+    return SECONDS if len(numbers) and not _are_compact_dates(numbers) else ""
 
 
 def are_times(name: str, numbers: Floats) -> bool:
     """Whether numbers are times, going by their size, and their name or order."""
-    if not len(numbers) or ID_NAME.search(name) or not could_be_times(numbers):
+    if not len(numbers) or ID_NAME.search(name):
+        return False
+    if not _are_unix_times(numbers) and not _are_compact_dates(numbers):
         return False
     if _TIME_NAME.search(name):
         return True
-    is_telling = len(numbers) >= ENOUGH_TO_TELL and len(np.unique(numbers)) >= 10
-    return is_telling and direction(numbers) != 0
+    return len(np.unique(numbers)) >= 10 and is_clock(numbers)
+
+
+def is_clock(values: Floats) -> bool:
+    """Whether enough rows are in the order of these values, either way."""
+    return (
+        np.count_nonzero(~np.isnan(values)) >= ENOUGH_TO_TELL and direction(values) != 0
+    )
 
 
 def warn_if_rising(name: str, values: Floats, report: Reporter) -> None:

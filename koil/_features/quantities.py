@@ -5,6 +5,7 @@ from collections import Counter
 from itertools import islice
 
 from koil._features.cells import (
+    ADDRESS,
     DATE_STYLES,
     NUMBER_STYLES,
     TRUTH,
@@ -23,7 +24,7 @@ from koil._features.parsing import Hours, Moments, Numbers, NumbersOrNames, unix
 from koil._features.plain import Plain, text_of
 from koil._features.readers import Cells, ColumnReader, Setting
 from koil._features.report import shown
-from koil._features.series import EXACT, Series, plain_values
+from koil._features.series import EXACT, Series, Texts, plain_values
 
 FAR = 1e30  # Stands for an infinity: beyond any data, and finite even in float32.
 EARLIEST_UNIX_TIME = 631_152_000  # 1990. A smaller number is hardly a date.
@@ -52,12 +53,13 @@ class QuantityReader(ColumnReader):
     def evidence(self, sample: Series) -> Counter[str]:
         """Count a few cells that make sense in one style only."""
         counts: Counter[str] = Counter()
-        if getattr(sample, "dtype", object) != object:
+        if isinstance(sample, Texts):
+            if not any(map(sample.may_hold, self.marks)):
+                return counts
+        elif sample.dtype.kind != "O":
             return counts
         for part in (sample[:_FEW], sample[_FEW:]):  # The first nearly always does.
-            texts = (
-                v for v in dict.fromkeys(map(text_or_none, plain_values(part))) if v
-            )
+            texts = dict.fromkeys(v for v in plain_values(part) if isinstance(v, str))
             readings = (self.readings(fold(t)) for t in texts if self._may_tell(t))
             counts.update(islice((min(r) for r in readings if len(r) == 1), _FEW))
             if counts.total() >= 3:
@@ -93,10 +95,6 @@ class QuantityReader(ColumnReader):
             f"is not a {self.noun}, though the column holds {self.noun}s. Correct it, "
             f"or train with {missing}`categories=` or `ignore=` for the column."
         )
-
-
-def text_or_none(value: Plain) -> str | None:
-    return value if isinstance(value, str) else None
 
 
 def _sentinels(setting: Setting) -> frozenset[float]:
@@ -170,27 +168,32 @@ class MixedReader(_NumberRules, NumbersOrNames):
     def readings(self, text: str) -> Readings:
         if text in TRUTH and text.isalpha() and len(text) > 1:
             return dict.fromkeys(NUMBER_STYLES, float(TRUTH[text]))
+        if ADDRESS.fullmatch(text):
+            return {}
         return super().readings(text) or read_number(text)[0]
 
     def read(self, value: Plain, row: int) -> Cells:
         text = fold(text_of(value))
         if key(text) in self._setting.missing:
             return math.nan
-        name = key(text_of(value), keep_case=self.column.keep_case)
-        if isinstance(value, float):
-            number = value
-        elif len(dates := set(read_date(text).values())) == 1:
+        if len(dates := set(read_date(text).values())) == 1:
             return dates.pop()
-        elif readings := self.readings(text):
-            number = self._choose(readings)
-        else:
-            return math.nan, hash_key(name)
-        is_whole = number.is_integer() and number not in self._sentinels
-        if is_whole and abs(number) < EXACT:
-            name = str(int(number))
-        return self._finite(number, value, row), hash_key(
-            name
-        ) if is_whole else math.nan
+        name = hash_key(key(text_of(value), keep_case=self.column.keep_case))
+        try:
+            number = value if isinstance(value, float) else self._number(text)
+        except ValueError:
+            return math.nan, name
+        number = self._finite(number, value, row)
+        if read_number(text)[1] not in ("", self.column.unit):
+            return number, name  # 3 days are not 3 weeks.
+        if not number.is_integer():
+            return number
+        return number, hash_key(str(int(number))) if abs(number) < EXACT else name
+
+    def _number(self, text: str) -> float:
+        if readings := self.readings(text):
+            return self._choose(readings)
+        raise self._unreadable()
 
 
 class MomentReader(QuantityReader, Moments):

@@ -1,5 +1,6 @@
 """Errors and warnings that say where in the data they arose."""
 
+import inspect
 import warnings
 from collections.abc import Sequence
 
@@ -58,10 +59,13 @@ class Reporter:
         topic = topic or text
         if topic not in self._topics:
             self._topics.add(topic)
-            warnings.warn(self._worded(text, line), InputWarning, stacklevel=2)
+            self.warn_again(text, line)
 
-    def has_warned(self, topic: str) -> bool:
-        return topic in self._topics
+    def warn_again(self, text: str, line: int | None = None) -> None:
+        """Warn, and leave it to Python's filters how often that is shown."""
+        warnings.warn(
+            self._worded(text, line), InputWarning, stacklevel=_first_outsider()
+        )
 
     def bad_row(self, error: InputError) -> None:
         """Raise the error of one row, or else count it and warn of the first few."""
@@ -80,6 +84,14 @@ class Reporter:
         for option, in_read in _NAMES_IN_READ.items():
             text = text.replace(option, in_read)
         return f"{self.where(line)}: {text}"
+
+
+def _first_outsider() -> int:
+    """Return the stack level at which a warning points to the code that called koil."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("koil."):
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 def shown(text: str) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from koil._features.categories import CategoryReader
-from koil._features.cells import as_decimal, key, read_number
+from koil._features.cells import ADDRESS, as_decimal, key, read_number
 from koil._features.columns import Column
 from koil._features.plain import Plain, plain, text_of
 from koil._features.quantities import MomentReader, NumberReader
@@ -22,8 +22,6 @@ Floats = NDArray[np.float64]
 
 _PROBES = 24
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?")
-_OCTET = r"(25[0-5]|2[0-4]\d|1?\d?\d)"
-_ADDRESS = re.compile(rf"{_OCTET}(\.{_OCTET}){{3}}")
 
 
 class _PlainNumbers(NumberReader):
@@ -125,7 +123,7 @@ class ColumnSample:
     @cached_property
     def holds_addresses(self) -> bool:
         """Whether 172.131.100.112 is an IP address here, and not billions."""
-        return self.share(_ADDRESS.fullmatch) >= 0.5
+        return self.share(ADDRESS.fullmatch) >= 0.5
 
     @cached_property
     def units(self) -> dict[str, str]:

@@ -33,6 +33,7 @@ cdef enum:
     MEMO_ENTRIES = 2048
     MEMO_LONGEST = 100
 
+cdef set NUMPY_NUMBERS = {np.dtype(code).type for code in "bhilqBHILQef"}
 cdef double YEAR_1000 = -30610224000, YEAR_10000 = 253402300800
 
 
@@ -119,12 +120,16 @@ cdef class Scanner:
         if isinstance(value, float):
             number = value
             return isnan(number) or self.number(number, out)
+        if value is None:
+            return True
         if type(value) is int:
             whole = PyLong_AsLongLongAndOverflow(value, &overflow)
             return not overflow and self.whole(whole, out)
         if PyDate_Check(value):  # pandas.NaT is a date in the year 1.
             return datetime_year(value) > 1000 and self.moment(seconds_of(value), out)
-        return value is None
+        if type(value) in NUMPY_NUMBERS:
+            return self.quickly(value.item(), out)
+        return False
 
     cdef int slowly(self, object value, Py_ssize_t row, double* out) except -1:
         cdef Py_ssize_t place

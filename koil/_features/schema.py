@@ -36,12 +36,12 @@ class Schema:
     @property
     def positive(self) -> str | None:
         """The label that is read as 1, or a list in words; None with no labels."""
-        return self._classes and self._classes.positive
+        return None if self._classes is None else self._classes.positive
 
     @property
     def negative(self) -> str | None:
         """The label that is read as 0; None if it is any other, or not yet seen."""
-        return self._classes and self._classes.negative
+        return None if self._classes is None else self._classes.negative
 
     @property
     def n_features(self) -> int:

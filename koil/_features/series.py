@@ -13,6 +13,7 @@ from koil._features.plain import Plain, plain, text_of
 from koil._features.scanner import Scanner
 
 EXACT = 2**53  # From here on, float64 skips whole numbers.
+_IN_NUMPY = (nw.Boolean, nw.Datetime, nw.Date, nw.Duration)
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Texts:
 
     def __getitem__(self, rows: Any) -> Self:
         return replace(self, starts=self.starts[rows], stops=self.stops[rows])
+
+    def may_hold(self, character: str) -> bool:
+        start, stop = self.starts.min(initial=len(self.data)), self.stops.max(initial=0)
+        return self.data.find(character.encode(), start, stop) >= 0
 
     def tolist(self) -> list[Plain]:
         spans = zip(self.starts.tolist(), self.stops.tolist(), strict=True)
@@ -63,7 +68,7 @@ def _from_numpy(values: Any) -> NDArray[Any]:
     if array.ndim != 1:
         raise ValueError(f"Expected one value a row, got shape {array.shape}.")
     if np.ma.is_masked(values):
-        return np.where(values.mask, None, as_series(plain_values(_from_numpy(array))))
+        return np.fromiter(values.tolist(), object, len(array))
     kind = array.dtype.kind
     if kind == "f":
         return array.astype(np.float64, copy=False)
@@ -101,9 +106,7 @@ def _from_narwhals(series: nw.Series[Any]) -> Series:
         values = series.to_numpy()
         if values.dtype == np.float64 and not (np.abs(values) >= EXACT).any():
             return values
-    elif dtype.is_integer() or dtype.is_float() or dtype == nw.Boolean:
-        return _from_numpy(series.to_numpy())
-    elif dtype in (nw.Datetime, nw.Date, nw.Duration):
+    elif dtype.is_integer() or dtype.is_float() or dtype in _IN_NUMPY:
         return _from_numpy(series.to_numpy())
     return as_series(series.to_list())
 

@@ -147,8 +147,8 @@ def _from_array(array: NDArray[Any]) -> ColumnTable:
         return ColumnTable(columns, len(array))
     if array.ndim != 2:
         raise ValueError(
-            f"Expected a frame, a list of dicts or a 2D array, got shape {array.shape}. "
-            "Reshape your data to one row for each event."
+            "Expected a frame, a list of dicts or a 2D array, got shape "
+            f"{array.shape}. Reshape your data to one row for each event."
         )
     if isinstance(array, np.matrix):
         array = np.asarray(array)

@@ -66,6 +66,7 @@ class TableBatches:
                 decimal=options.decimal,
                 dates=options.dates,
                 separator=table.separator,
+                learning=not options.frozen,
             )
 
     def __iter__(self) -> Iterator[Batch]:

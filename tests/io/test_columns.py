@@ -286,3 +286,132 @@ def test_grades_are_text_but_a_stray_word_is_a_fault():
     refused(column(["1", "2", "3"] * 20 + ["4+"]), "line 62: ", label="y")
     amounts = column([*range(99, 0, -2), *["void"] * 15])
     refused(amounts, "'void' .* is not a number", label="y")
+
+
+BOTH = pytest.mark.parametrize("hashed", [False, True])
+
+
+@BOTH
+def test_addresses_are_categories(hashed):
+    text = column([f"172.131.100.{110 + i % 5}" for i in range(60)], ",")
+    first = read(text, label="y", hashed=hashed)
+    assert first.schema.kinds == {"x": "category"}
+    later = read(
+        "x\n172.131.100.110\n172.131.100.7\n", schema=first.schema, frozen=True
+    )
+    np.testing.assert_array_equal(later.X[0], first.X[0])
+    assert values(["1.234.567.890", "2.100.200.100", "5.000.999.000"])[0] == 1234567890
+
+
+@BOTH
+def test_hexadecimal_among_numbers(hashed):
+    cells = ["80", "0x01bb", "22"] * 20
+    assert values(cells, hashed=hashed)[:3].tolist() == [80, 443, 22]
+    flags = read(column(["0x18", "0x02", "0x02"]), label="y", hashed=hashed)
+    assert flags.schema.kinds == {"x": "category"}
+
+
+@pytest.mark.parametrize(("hashed", "far"), [(False, NAN), (True, 1e30)])
+def test_infinities_draw_one_warning(hashed, far):
+    text = column(["1.5", "Infinity", "-inf", "1e999"])
+    result = read(text, label="y", hashed=hashed)
+    np.testing.assert_array_equal(result.X[:, 0], [1.5, far, -far, far])
+    (warning,) = result.warnings
+    assert "line 3: 'Infinity' in column 'x' is infinite" in warning
+
+
+@BOTH
+def test_case_matters_on_request(hashed):
+    text = column(["Sh", "sH", "sH"] * 10)
+    (warning,) = read(text, label="y", hashed=hashed).warnings
+    assert re.search("both 'sH' and 'Sh'.*`keep_case=`", warning)
+    kept = read(text, label="y", hashed=hashed, keep_case="x")
+    assert (len(np.unique(kept.X, axis=0)), kept.warnings) == (2, [])
+    saved = Schema.from_dict(kept.schema.to_dict())
+    assert_same(read(text, schema=saved, keep_case="x"), kept)
+
+
+@BOTH
+def test_a_unix_time_that_is_nearly_in_order_is_the_clock(hashed):
+    result = read(column(1_700_000_000 + IN_ORDER + JITTER), label="y", hashed=hashed)
+    assert (result.schema.kinds, result.warnings) == ({"x": "clock"}, [])
+    as_dates = moments(1_700_000_000 - 1_705_708_800 + IN_ORDER + JITTER, "%FT%T")
+    assert_same(read(column(as_dates), label="y", hashed=hashed), result)
+
+
+@pytest.mark.parametrize("decimal", [None, ".", ","])
+def test_advice_on_mangled_decimals_works(decimal):
+    text = "x;z;y\n9376.25;1;0\n6.697.323;7;1\n6409.25;3;0\n"
+    error = refused(
+        text, "column 'x' does not fit.*`ignore=`", label="y", decimal=decimal
+    )
+    assert "`decimal=" not in str(error)
+    assert read(text, label="y", decimal=decimal, ignore="x").y == [0, 1, 0]
+
+
+def test_a_guessed_decimal_mark_points_to_the_option(short_sample):
+    text = column([7, 7, 7, 7, '"1,234"', '"2,5"'], ",")
+    refused(text, "line 7: .*does not fit.*`decimal=", label="y")
+    assert values([7, 7, 7, 7, '"1,234"', '"2,5"'], ",", decimal=",")[-1] == 2.5
+
+
+@pytest.mark.parametrize(("hashed", "day"), [(False, 1), (True, 86_400)])
+def test_dates_in_a_column_that_was_empty(hashed, day, short_sample):
+    text = column([""] * 5 + moments(86_400 * np.arange(40), "%F"))
+    result = read(text, label="y", hashed=hashed)
+    assert (np.diff(result.X[5:, 0]).tolist(), result.warnings) == ([day] * 39, [])
+    assert_same(read(text, schema=Schema.from_dict(result.schema.to_dict())), result)
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind"),
+    [
+        ([5, 17, 5, 3], "code"),
+        ([5, "17", "1,5"], "number"),
+        ([2**60, 2**60 + 9], "category"),
+        ([*range(99, 0, -1), "V45", "E909"], "mixed"),
+        (["1", "2", "3", "4+"] * 15, "mixed"),
+    ],
+)
+def test_digits_under_a_hashed_schema(cells, kind):
+    result = read(column(cells), label="y", hashed=True, max_categories=1)
+    assert result.schema.kinds == {"x": kind}
+
+
+def test_words_need_a_hashed_schema():
+    text = column(["a b", "c"])
+    assert read(text, label="y", words="x", hashed=True).schema.kinds == {"x": "words"}
+    with pytest.raises(ValueError, match="`hashed=True`"):
+        read(text, label="y", words="x")
+
+
+def test_weights():
+    text = "x;w;y\n0.5;1,5;0\n0.5;;\n0.7;2;1\n"
+    result = read(text, label="y", weight="w")
+    assert np.concatenate([b.weights for b in result.batches]).tolist() == [1.5, 2]
+    assert result.schema.kinds == {"x": "number", "w": "ignored"}
+    for bad in ("", "-1", "heavy", "inf"):
+        refused(f"{text}0.5;{bad};0\n", "line 5: .*column 'w'", label="y", weight="w")
+
+
+def test_a_batch_keeps_its_values():
+    (batch,) = read("x;shop;y\n1,5 €;A;0\n;b;1\n", label="y").batches
+    assert batch.records() == [{"x": "1,5 €", "shop": "A"}, {"x": None, "shop": "b"}]
+    assert batch.records([1]) == batch.records()[1:]
+
+
+@BOTH
+@pytest.mark.parametrize("size", [None, 40])
+def test_bad_rows_can_be_skipped(hashed, size, short_sample):
+    good = [f"s{i % 7},{i * 7 % 11}.5,{i % 2}\n" for i in range(150)]
+    bad = {9: "new,many,0\n", 10: "new,1\n", 11: "new,1,maybe\n", 140: "new,1.2.3,1\n"}
+    rows = good.copy()
+    for place, row in bad.items():
+        rows.insert(place, row)
+    options = {"label": "y", "hashed": hashed}
+    result = read("shop,x,y\n" + "".join(rows), size, skip_bad_rows=True, **options)
+    expected = read("shop,x,y\n" + "".join(good), **options)
+    assert_same(result, expected)
+    assert (result.schema, result.reader.n_skipped) == (expected.schema, 4)
+    lines = [int(re.search(r"line (\d+).*skipped", w)[1]) for w in result.warnings]
+    assert sorted(lines) == [place + 2 for place in bad]

@@ -19,6 +19,7 @@ RECORDS = [{"x": i % 50 + 0.5, "shop": f"s{i % 3}", "y": i % 2} for i in range(9
 def three_first_records(monkeypatch, request):
     if "late" in request.node.name:
         monkeypatch.setattr("koil.io._jsonl.SAMPLE_ROWS", 3)
+        monkeypatch.setattr("koil.io._table.SAMPLE_ROWS", 3)
 
 
 @pytest.mark.parametrize("size", [None, 150])

@@ -100,3 +100,34 @@ def test_blank_labels_point_to_the_option(short_sample):
     )
     refused(labelled([""] * 6 + ["1"]), "`blank_is_negative=True`", label="y")
     refused(labelled(["ok"] * 6 + ["fraud"]), "'ok'.*comes later", label="y")
+
+
+ATTACKS = labelled(["normal"] * 40 + ["flood", "guess", "sweep"] * 2)
+
+
+@pytest.mark.parametrize(
+    "named", [{"positive": ["flood", "guess", "sweep"]}, {"negative": "Normal"}]
+)
+def test_many_kinds_of_attack(named):
+    result = read(ATTACKS, label="y", **named)
+    assert (result.y, result.warnings) == ([0] * 40 + [1] * 6, [])
+    saved = Schema.from_dict(result.schema.to_dict())
+    assert read(ATTACKS, schema=saved, **named).y == result.y
+    with pytest.raises(ValueError, match="`positive=` differs"):
+        read(ATTACKS, schema=saved, positive="flood")
+
+
+def test_a_positive_label_on_most_rows_draws_a_warning():
+    result = read(ATTACKS, label="y", positive="normal", one_vs_rest=True)
+    assert re.search("87% of the rows.*`negative=`", *result.warnings)
+
+
+@pytest.mark.parametrize("hashed", [False, True])
+def test_a_column_that_gives_the_label_away(hashed):
+    rows = [
+        f"{i * 7 % 13}.5,{'ab'[i % 2] * (i % 5 < 1)},{i % 5 < 1}\n" for i in range(200)
+    ]
+    text = "x,kind,y\n" + "".join(rows)
+    (warning,) = read(text, 500, label="y", hashed=hashed).warnings
+    assert re.search("'kind' alone gives away the label.*`ignore=`", warning)
+    assert not read(text, label="y", hashed=hashed, ignore="kind").warnings

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 
+from koil._features import Classes, Encoder, as_table, infer_schema
 from koil.io import Schema
 from tests.io.files import Result, assert_same, read, refused
 
@@ -143,9 +144,17 @@ def places(data, path=()):
             yield from places(data[key], (*path, key))
 
 
-@pytest.mark.parametrize("text", [TEXT, "1 1:2\n0 2:1\n"], ids=["table", "libsvm"])
-def test_a_damaged_schema_is_refused_or_harmless(text):
-    sound = {"root": read(text, label="y" if text is TEXT else None).schema.to_dict()}
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        (TEXT, {"label": "y"}),
+        (TEXT, {"label": "y", "hashed": True, "words": "city", "negative": [0, 2]}),
+        ("1 1:2\n0 2:1\n", {}),
+    ],
+    ids=["one-hot", "hashed", "libsvm"],
+)
+def test_a_damaged_schema_is_refused_or_harmless(text, options):
+    sound = {"root": read(text, **options).schema.to_dict()}
     n_refused = 0
     for *path, last in list(places(sound))[1:]:
         for junk in (None, True, -1, 10**30, 1.5, "", "text", [], [[]], {}):
@@ -166,3 +175,19 @@ def test_a_damaged_schema_is_refused_or_harmless(text):
 def test_a_newer_schema_says_so():
     with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         Schema.from_dict(VERSION_1 | {"version": 3, "more": 1})
+
+
+def test_a_schema_from_python_resumes_from_a_file():
+    rows = [{"price": 0.5, "city": "a"}, {"price": 1.5, "city": "b"}]
+    schema = infer_schema(as_table(rows))
+    expected = Encoder(schema).encode(as_table(rows), learning=True)
+    text = "City,note,Price,y\nA,,0.5,ok\nb,,1.5,bad\n"
+    np.testing.assert_array_equal(read(text, schema=schema, frozen=True).X, expected)
+    with pytest.raises(ValueError, match="no label column.*`label=`"):
+        read(text, schema=schema)
+    for known in (schema, schema.with_label(None, Classes(["bad"]))):
+        result = read(text, schema=through_json(known), label="y", positive="bad")
+        np.testing.assert_array_equal(result.X, expected)
+        assert (result.y, result.schema.label) == ([0, 1], "y")
+    with pytest.raises(ValueError, match="'city', is one of the features"):
+        read(text, schema=schema, label="city", positive="a")

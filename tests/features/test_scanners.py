@@ -1,0 +1,83 @@
+"""The compiled cases against the Python that defines them."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from koil._features.cells import MISSING
+from koil._features.columns import Column
+from koil._features.encoder import _READERS
+from koil._features.hashing import hash_key
+from koil._features.readers import BadCell, Setting
+
+NUMBERS = st.from_regex(
+    r" ?[-+]?[0-9]{0,20}[.,]?[0-9]{0,20}([eE][-+]?[0-9]{1,3})? ?", fullmatch=True
+)
+DAY = r"(20|19|09)[0-9]{2}-[01][0-9]-[0-3][0-9]|[0-3]?[0-9][/.][01]?[0-9][/.]20[0-9]{2}"
+CLOCK = r"[0-2]?[0-9]:[0-6][0-9](:[0-6][0-9](\.[0-9]{0,4})?)?(Z|[-+][0-2][0-9]:[03]0)?"
+VALUES = st.one_of(
+    NUMBERS,
+    st.from_regex(rf"({DAY})([T ]{CLOCK})?", fullmatch=True),
+    st.from_regex(CLOCK, fullmatch=True),
+    st.text("aAZz@[`{ 0.+-_,\t\x7f\x1bé", max_size=24),
+    st.text("aB .", min_size=95, max_size=105),
+    st.sampled_from(["NA", " n/a", "None.", "none\n", "-999", "-999.0", "True", "y"]),
+    st.integers(-(2**65), 2**65),
+    st.floats(),
+    st.floats(1e8, 2e12),
+    st.datetimes(),
+    st.dates(),
+)
+COLUMNS = [
+    *(Column("x", kind) for kind in ["category", "flag", "answer", "time", "mixed"]),
+    Column("x", "category", keep_case=True),
+    Column("x", "words", n_words=8),
+    Column("x", "phrase", n_words=8),
+    *(Column("x", "number", style) for style in ".,"),
+    *(Column("x", "moment", style) for style in [None, "day-first", "month-first"]),
+    Column("x", "moment", unit="s"),
+]
+
+
+@settings(max_examples=40)
+@given(st.lists(VALUES, min_size=20, max_size=20))
+def test_a_scanner_agrees_with_its_reader(values):
+    setting = Setting(MISSING | {"-999"})
+    for column in COLUMNS:
+        reader = _READERS[column.kind](column, setting)
+        for value in values:
+            found, expected = np.full((2, 1, reader.width), np.nan)
+            try:
+                cells = np.atleast_1d(reader.read_cell(value, 0))[: reader.width]
+            except BadCell:
+                with pytest.raises(BadCell):
+                    reader.scan_objects([value], found)
+                continue
+            expected[0, : len(cells)] = cells
+            reader.scan_objects([value], found)
+            assert np.array_equal(found, expected, equal_nan=True), (column, value)
+
+
+def reference_hash(text):
+    data, mask = text.encode(), 2**64 - 1
+    state = 0x9E3779B97F4A7C15 * (len(data) + 1) & mask
+    for start in range(0, len(data), 8):
+        state ^= int.from_bytes(data[start : start + 8], "little")
+        state = (state ^ state >> 30) * 0xBF58476D1CE4E5B9 & mask
+        state = (state ^ state >> 27) * 0x94D049BB133111EB & mask
+        state ^= state >> 31
+    return state >> 12
+
+
+def test_hashes_never_change():
+    text = "Zürich, 12 Bahnhofstrasse"
+    for stop in range(len(text)):
+        assert hash_key(text[:stop]) == reference_hash(text[:stop])
+
+
+def test_similar_keys_spread_evenly():
+    hashes = np.array([hash_key(f"c{i}") for i in range(50_000)]).astype(np.int64)
+    assert len(np.unique(hashes)) == len(hashes)
+    for bits in (hashes % 64, hashes >> 46):
+        assert np.abs(np.bincount(bits) / (50_000 / 64) - 1).max() < 0.15
