@@ -8,6 +8,7 @@ from koil._features import schema_format
 from koil._features.fields import Field, Role
 from koil._features.labels import Classes
 from koil._features.layouts import SparseLayout, TableLayout
+from koil._features.names import Names
 
 
 @dataclass(repr=False)
@@ -87,6 +88,11 @@ class Schema:
         """Return a copy that reads labels by `classes`, from the column `name`."""
         layout = deepcopy(self._layout)
         if isinstance(layout, TableLayout):
+            if (
+                name is not None
+                and (place := Names(layout.names).find(name)) is not None
+            ):
+                name = layout.names[place]
             if any(column.name == name for column in layout.columns):
                 raise ValueError(f"The label column, {name!r}, is one of the features.")
             layout.label = name

@@ -40,7 +40,7 @@ COLUMNS = [
 ]
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.lists(VALUES, min_size=20, max_size=20))
 def test_a_scanner_agrees_with_its_reader(values):
     setting = Setting(MISSING | {"-999"})

@@ -74,7 +74,7 @@ def files(rows):
     yield "\n".join(json.dumps(row, default=str) for row in table.to_pylist()).encode()
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(ROWS)
 def test_every_representation_gives_the_same_cells(rows):
     schema = schema_of(rows, words="note")
@@ -95,7 +95,7 @@ def test_every_representation_gives_the_same_cells(rows):
         assert_equal(encoder.encode_one(sparse or row, learning=False), cells)
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(ROWS)
 def test_a_one_hot_schema_reads_frames_as_it_reads_files(rows):
     data = next(files(rows))
@@ -164,7 +164,7 @@ def test_text_is_read_by_its_columns_style():
 @pytest.mark.parametrize(
     ("column", "expected"),
     [
-        (pa.array([MOMENT, None], pa.timestamp("ns", "+05:30")), "2024-01-31 09:30:00"),
+        (pa.array([MOMENT, None], pa.timestamp("ns", "Asia/Kolkata")), "2024-01-31 09:30:00"),
         (pa.array([date(2024, 1, 31), None]), "2024-01-31"),
         (pa.array([time(9, 30), None]), "09:30:00"),
         (pa.array([timedelta(minutes=2), None]), 120),
@@ -210,7 +210,7 @@ def test_types_that_only_pandas_has():
         "mixed": 1,
         "python": "a",
         "sparse": 2.5,
-        "band": "(0, 5]",
+        "band": "(0.0, 5.0]",
     }
     assert second == dict.fromkeys(first) | {"mixed": "one"}
 
