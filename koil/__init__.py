@@ -3,16 +3,19 @@
 from pathlib import Path as _Path
 
 from koil import datasets, kernels, policies
+from koil._detector.detector import Detector
+from koil._detector.dispatch import load, merge
+from koil._detector.live import EventWarning
 from koil._estimators.bayesian import BayesianKOILClassifier
-from koil._estimators.merging import merge
 from koil._estimators.mkl import MKLClassifier
 from koil._estimators.pairwise import KOILClassifier
-from koil._estimators.saving import load
 
 __version__ = "0.1.0"
 
 __all__ = [
     "BayesianKOILClassifier",
+    "Detector",
+    "EventWarning",
     "KOILClassifier",
     "MKLClassifier",
     "datasets",

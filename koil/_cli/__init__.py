@@ -11,6 +11,7 @@ import koil
 from koil._cli import compare, demo, evaluate, inspect, reproduce, score, train
 from koil._cli.plugins import plugin_advice
 from koil._cli.progress import erase_line
+from koil._cli.report import note
 from koil._cli.spelling import with_flags
 
 COMMANDS = [
@@ -50,10 +51,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return PIPE_CLOSED
     except (ImportError, MemoryError, OSError, ValueError) as error:
-        print(f"koil: error: {_describe(error)}", file=sys.stderr)
+        note(f"error: {_describe(error)}")
         return FAILED
     except KeyboardInterrupt:
-        print("koil: interrupted", file=sys.stderr)
+        note("interrupted")
         return INTERRUPTED
     return status
 
@@ -73,4 +74,4 @@ def _describe(error: Exception) -> str:
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
     erase_line()  # of any progress
-    print(f"koil: warning: {with_flags(str(message))}", file=sys.stderr)
+    note(f"warning: {with_flags(str(message))}")

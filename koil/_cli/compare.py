@@ -43,7 +43,7 @@ def add_parser(subparsers: Any) -> None:
         dest="settings",
         action="append",
         default=[],
-        type=options._setting,
+        type=options.setting,
         metavar="NAME=VALUE",
         help="any other parameter, such as policy__rate=4, for those that have it",
     )
@@ -57,11 +57,14 @@ def add_parser(subparsers: Any) -> None:
         metavar="IMAGE",
         help="draw the rows kept on the first stream, and their ages and weights",
     )
-    options._add_column_options(parser.add_argument_group("columns"))
+    options.add_column_options(parser.add_argument_group("columns"))
     options.add_file_options(parser)
-    (file,) = parser._get_positional_actions()
-    file.nargs, file.required = "*", False
-    file.help = f"labelled files, or bundled streams (default: {', '.join(STREAMS)})"
+    parser.add_argument(
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help=f"labelled files, or bundled streams (default: {', '.join(STREAMS)})",
+    )
     parser.set_defaults(run=run)
 
 
@@ -135,7 +138,7 @@ def _streams(args: argparse.Namespace) -> dict[str, Any]:
     """Read each file once: a plot may need it again, and it may be a pipe."""
     given = options.reader_options(args)
     given = {k: v for k, v in given.items() if v is not False or k == "header"}
-    return read_files(args.file or None, given)
+    return read_files(args.files or None, given)
 
 
 def _compare(title: str, streams: Any, choices: dict[str, Any]) -> Comparison:

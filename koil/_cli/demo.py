@@ -1,4 +1,4 @@
-"""`koil demo`: every learner and policy on two small problems, with no download."""
+"""`koil demo`: raw payments with late labels, then every learner and policy."""
 
 import argparse
 import time
@@ -7,9 +7,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from koil import BayesianKOILClassifier, KOILClassifier, MKLClassifier
+from koil import BayesianKOILClassifier, Detector, KOILClassifier, MKLClassifier
 from koil._core.simd import current_path
-from koil.datasets import make_synthetic
+from koil.datasets import make_synthetic, payment_stream
+from koil.evaluation import precision_at_k, rank
 from koil.kernels import Gaussian
 
 POLICIES = ["rs", "rs++", "fifo", "fifo++", "least-loss"]
@@ -18,19 +19,51 @@ POLICIES = ["rs", "rs++", "fifo", "fifo++", "least-loss"]
 def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "demo",
-        help="learn two small problems and print AUC and speed",
-        description="Learn a synthetic set and a real one in one pass, and print the "
-        "AUC on held-out rows and the rows learned a second, for each learner and "
-        "policy.",
+        help="learn some generated problems and print AUC and speed",
+        description="Replay simulated payments with labels a week late, and explain an "
+        "alert. Then learn two small sets with each learner and policy.",
     )
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
+    show_payments()
+    show_learners()
+    return 0
+
+
+def show_payments() -> None:
+    stream = payment_stream(batch_size=60_000, random_state=0)
+    records, y = next(stream)
+    detector = Detector(alert_rate=0.01, random_state=0)
+    start = time.perf_counter()
+    scores = detector.test_then_train(records, y, delay="7d")
+    speed = len(y) / (time.perf_counter() - start)
+
+    half = slice(len(y) // 2, None)
+    ranking = rank(y[half], scores[half])
+    days = [record["time"] for record in records[half]]
+    precision = precision_at_k(y[half], scores[half], k=10, periods=days)
+    kinds = ", ".join(f"{name} ({kind})" for name, kind in detector.columns_.items())
+    print(f"Raw payments, labels a week late: {len(y):,} rows, {y.sum():,} fraud")
+    print(f"  columns: {kinds}")
+    print(
+        f"  second month: AUC {ranking.auc:.3f}, average precision "
+        f"{ranking.average_precision:.3f}, {precision:.0%} fraud in each day's top 10"
+    )
+    print(f"  {speed:,.0f} records a second")
+
+    next_day = next(stream)[0][:1000]
+    suspect = next_day[detector.decision_function(next_day).argmax()]
+    print("\nWhy the next day's highest score is so high:")
+    print(detector.explain(suspect, n_similar=0))
+
+
+def show_learners() -> None:
     from sklearn.metrics import roc_auc_score
     from sklearn.model_selection import train_test_split
 
-    print(f"One pass over 70% of the rows, AUC on the rest ({current_path()} path).")
+    print(f"\nOne pass over 70% of the rows, AUC on the rest ({current_path()} path).")
     print("KOILClassifier is given C and a width; the others run at their defaults.")
     for title, X, y, settings in problems():
         X_train, X_test, y_train, y_test = train_test_split(
@@ -45,7 +78,6 @@ def run(args: argparse.Namespace) -> int:
                 f"  {type(model).__name__:<24}{model.policy:<12}{auc:>6.3f}"
                 f"{len(y_train) / seconds:>12,.0f}"
             )
-    return 0
 
 
 def problems() -> Iterator[tuple[str, NDArray[Any], NDArray[Any], dict[str, Any]]]:

@@ -2,14 +2,14 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from koil._cli import options
+from koil._cli.configure import make_detector, make_pass
+from koil._cli.progress import Progress
 from koil._cli.report import print_results
+from koil._detector.results import Tally
 from koil._extras import require
-
-if TYPE_CHECKING:
-    from koil.evaluation import ProgressiveValidation
 
 UNDEFINED = 3
 DESCRIPTION = f"""\
@@ -26,13 +26,6 @@ def add_parser(subparsers: Any) -> None:
         "--model", type=Path, help="start from this saved model, which is left as it is"
     )
     add(
-        "--delay",
-        type=options.at_least(0),
-        default=0,
-        metavar="ROWS",
-        help="learn each label only after this many more rows have been scored",
-    )
-    add(
         "--plot",
         type=Path,
         metavar="IMAGE",
@@ -43,23 +36,20 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from koil._cli.detector import Detector
-    from koil._cli.learning import LearningPass
-
     figure = _new_figure(args.plot) if args.plot else None
-    saved = Detector.load_to_learn(args.model) if args.model else None
-    with LearningPass(args, saved, title="Evaluating", delay=args.delay) as learning:
-        for batch in learning.batches():
-            learning.learn(batch)
+    learning = make_pass(args, make_detector(args, args.model))
+    learning.skip = 0
+    with Progress("Evaluating") as progress:
+        learning.run(on_progress=progress.advance)
     if not learning.n_rows:
         raise ValueError(f"{learning.reader.name} has no labelled rows to evaluate.")
 
-    results = learning.results()
+    results = learning.finish()
     print_results(results, as_json=args.json)
     if results["auc"] is None:
         return UNDEFINED
     if figure is not None:
-        _draw(learning.validation, figure)
+        _draw(learning.tally, figure)
         figure.savefig(args.plot)
     return 0
 
@@ -75,14 +65,11 @@ def _new_figure(path: Path) -> Any:
     return figure
 
 
-def _draw(validation: "ProgressiveValidation", figure: Any) -> None:
+def _draw(tally: Tally, figure: Any) -> None:
     from koil import plot
 
     over_time, roc, precision_recall = figure.subplots(1, 3)
-    for label, evaluator in [
-        ("model", validation.learner),
-        ("control", validation.control),
-    ]:
+    for label, evaluator in [("model", tally.model), ("control", tally.control)]:
         ranking = evaluator.overall()
         plot.auc_over_time(evaluator, label=label, ax=over_time)
         plot.roc(ranking, label=label, log_scale=True, ax=roc)

@@ -4,13 +4,13 @@ import argparse
 import json
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from koil._cli.report import Results, describe_results, percent, print_table
-
-if TYPE_CHECKING:
-    from koil._cli.detector import Detector
-    from koil.alerts import AlertThreshold
+from koil import Detector
+from koil._cli.plugins import add_plugin_option, load_plugins
+from koil._cli.report import describe_results, percent, print_table
+from koil._detector.results import Results
+from koil.alerts import AlertThreshold
 
 
 def add_parser(subparsers: Any) -> None:
@@ -21,12 +21,12 @@ def add_parser(subparsers: Any) -> None:
     )
     parser.add_argument("model", type=Path, metavar="MODEL")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_plugin_option(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    from koil._cli.detector import Detector
-
+    load_plugins(args.plugins)
     facts = _facts(Detector.load(args.model))
     if args.json:
         print(json.dumps(facts, indent=2, default=repr))
@@ -38,28 +38,33 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _facts(detector: "Detector") -> Results:
-    model, schema = detector.model, detector.schema
-    negative, positive = model.classes_.tolist()
+def _facts(detector: Detector) -> Results:
+    model, state = detector.learner_, detector._fitted()
+    schema, threshold = state.engine.schema, state.engine.stream.threshold
     stored = getattr(model, "n_support_", None)
-    names = list(getattr(model, "feature_names_in_", []))
+    labels: Any = state.labelling
+    if labels is not None and state.origin != "learner":
+        labels = labels.classes
     return {
         "learner": type(model).__name__,
         "parameters": model.get_params(deep=False),
         "rows": model.n_samples_seen_,
         "stored_vectors": None if stored is None else stored.tolist(),
-        "label": schema.label if schema else None,
-        "positive": schema.positive if schema else positive,
-        "negative": schema.negative if schema else negative,
-        "features": model.n_features_in_,
-        "columns": schema.describe() if schema else names,
-        "alerts": detector.alerts and _alert_facts(detector.alerts),
-        "stopped_after_rows": detector.unfinished and detector.unfinished["rows"],
-        "last_run": detector.last_run or None,
+        "label": schema.label,
+        "positive": labels and labels.positive,
+        "negative": labels and labels.negative,
+        "features": schema.n_features,
+        "columns": (state.names or [])
+        if state.origin == "learner"
+        else schema.describe(),
+        "alerts": threshold and _alert_facts(threshold),
+        "stopped_after_rows": state.n_rows_before_stop or None,
+        "last_run": state.last_run or None,
+        "health": detector.health(),
     }
 
 
-def _alert_facts(alerts: "AlertThreshold") -> Results:
+def _alert_facts(alerts: AlertThreshold) -> Results:
     return {
         "false_positive_rate": alerts.false_positive_rate,
         "alert_rate": alerts.alert_rate,
@@ -82,6 +87,14 @@ def _describe(facts: Results) -> list[tuple[str, str]]:
         rows.append(("Alerts", _describe_threshold(facts["alerts"])))
     if stopped := facts["stopped_after_rows"]:
         rows.append(("Unfinished", f"a checkpoint, {stopped:,} rows into its file"))
+    health = facts["health"]
+    if health["waiting"]:
+        rows.append(("Waiting", f"{health['waiting']:,} events, for their labels"))
+    if health["memory"]:
+        shares = [(k, v) for k, v in health["memory"].items() if isinstance(v, float)]
+        used = [f"{percent(share)} of {name}" for name, share in shares]
+        rows.append(("Memory in use", ", ".join(used)))
+    rows += [("Moved", f"{name}: {how}") for name, how in health["moved"].items()]
     rows.append(("Features", f"{facts['features']:,}"))
     return rows + [("", column) for column in facts["columns"]]
 

@@ -2,29 +2,27 @@
 
 import argparse
 import json
+import re
 from typing import Any
 
-LEARNERS = {
-    "bayesian": "BayesianKOILClassifier",
-    "koil": "KOILClassifier",
-    "mkl": "MKLClassifier",
-}
+from koil._cli.plugins import FORMS, add_plugin_option
+from koil._detector.clock import to_span
+from koil._rankers.learners import LEARNERS
+
 DEFAULT_LEARNER = "bayesian"
 
 # Options that go to koil.io.read under the same name.
 _READER_OPTIONS = (
     *("format", "separator", "decimal", "dates", "encoding", "header", "id_column"),
-    *("label", "positive", "one_vs_rest", "blank_is_negative"),
-    *(
-        "ignore",
-        "text",
-        "numeric",
-        "missing",
-        "max_categories",
-        "n_features",
-        "index_base",
-    ),
+    *("label", "positive", "negative", "one_vs_rest", "blank_is_negative", "weight"),
+    *("ignore", "text", "numeric", "words", "time", "keep_case", "missing"),
+    *("max_categories", "n_features", "index_base", "skip_bad_rows"),
 )
+_BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
+
+
+def source_of(args: argparse.Namespace) -> str | list[str]:
+    return args.files[0] if len(args.files) == 1 else args.files
 
 
 def reader_options(args: argparse.Namespace) -> dict[str, Any]:
@@ -33,16 +31,22 @@ def reader_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
-def add_file_options(parser: argparse.ArgumentParser) -> None:
-    """Add FILE and the options that say how it is written."""
+def add_files(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "file",
+        "files",
+        nargs="+",
         metavar="FILE",
-        help="CSV, TSV, Parquet or LIBSVM, plain or compressed; - for standard input",
+        help="CSV, Parquet, JSON Lines, LIBSVM, ARFF or Zeek, plain or compressed; "
+        "several, or a folder, as one stream; - for standard input",
     )
+    add_file_options(parser)
+
+
+def add_file_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that say how FILE is written."""
     group = parser.add_argument_group("reading FILE (detected unless given)")
     add = group.add_argument
-    add("--format", choices=["csv", "parquet", "libsvm"])
+    add("--format", choices=["csv", "parquet", "jsonl", "libsvm", "arff", "zeek"])
     add("--separator", metavar="CHARACTER")
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
     add("--dates", choices=["day-first", "month-first"])
@@ -55,20 +59,53 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="identifies the rows: never a feature, and copied out by score",
     )
+    add(
+        "--skip-bad-rows",
+        action="store_true",
+        help="report a row that cannot be read, and go on",
+    )
 
 
 def add_learning_options(parser: argparse.ArgumentParser, *, exact_up_to: int) -> None:
     """Add everything that train and evaluate have in common."""
-    _add_column_options(parser.add_argument_group("columns"))
-    add_file_options(parser)
+    columns = parser.add_argument_group("columns")
+    add_column_options(columns)
+    add = columns.add_argument
+    add(
+        "--words",
+        action="append",
+        metavar="COLUMN",
+        help="read this column as free text",
+    )
+    add("--weight", metavar="COLUMN", help="how much each row counts, in any unit")
+    add_files(parser)
     _add_learner_options(parser.add_argument_group("learner"))
     _add_result_options(parser.add_argument_group("alerts and results"), exact_up_to)
 
 
-def _add_column_options(group: argparse._ArgumentGroup) -> None:
+def add_waiting_options(group: argparse._ActionsContainer) -> None:
+    group.add_argument(
+        "--negative-after",
+        type=wait,
+        metavar="ROWS|TIME",
+        help="learn an event as negative if it has no label by then, such as 30d",
+    )
+    group.add_argument(
+        "--max-waiting",
+        type=at_least(1),
+        metavar="N",
+        help="how many events may wait for their labels",
+    )
+
+
+def add_column_options(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--label", metavar="COLUMN", help="name, or position from 1; not for LIBSVM")
-    add("--positive", metavar="LABEL", help="the label to find, unless 1, yes or true")
+    for flag, meaning in [
+        ("--positive", "the label to find, unless 1, yes or true"),
+        ("--negative", "the usual label; alone, it makes every other positive"),
+    ]:
+        add(flag, action="append", metavar="LABEL", help=f"{meaning} (may be repeated)")
     add("--one-vs-rest", action="store_true", help="take every other label as negative")
     add(
         "--blank-is-negative",
@@ -79,24 +116,28 @@ def _add_column_options(group: argparse._ArgumentGroup) -> None:
         ("--ignore", "COLUMN", "leave this column out"),
         ("--text", "COLUMN", "read this column as categories"),
         ("--numeric", "COLUMN", "read this column as numbers"),
+        ("--keep-case", "COLUMN", "tell this column's categories apart by case"),
         ("--missing", "TEXT", "one more spelling of a missing value"),
     ]:
         add(flag, action="append", metavar=metavar, help=f"{meaning} (may be repeated)")
-    add("--max-categories", type=at_least(1), metavar="N", help="for a text column")
+    add("--time", metavar="COLUMN", help="the time that the rows are in order of")
+    add("--max-categories", type=at_least(1), metavar="N", help="of a one-hot column")
     add("--n-features", type=at_least(1), metavar="N", help="the width of LIBSVM rows")
 
 
 def _add_learner_options(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--learner", choices=LEARNERS, help=f"default: {DEFAULT_LEARNER}")
-    add("--policy", metavar="NAME", help="least-loss, fifo++, rs++ or another")
-    add("--kernel", metavar="NAME", help="gaussian, laplacian, linear or another")
+    add("--policy", help=f"{FORMS}, such as least-loss or rs++")
+    add("--kernel", help="likewise, such as gaussian; for mkl, several with commas")
+    add_plugin_option(group)
+    add("--memory-size", type=size, metavar="BYTES", help="for entities, such as 20MB")
     add("--budget", type=at_least(1), metavar="N", help="vectors kept of each class")
     add(
         "--set",
         dest="settings",
         action="append",
-        type=_setting,
+        type=setting,
         metavar="NAME=VALUE",
         help="any other parameter, such as half_life=100000 (may be repeated)",
     )
@@ -109,7 +150,7 @@ def _add_learner_options(group: argparse._ArgumentGroup) -> None:
     add(
         "--no-scaling",
         action="store_true",
-        help="give the learner the features in their own units",
+        help="no scaling and no memory: the learner gets the numbers as they are",
     )
 
 
@@ -123,6 +164,13 @@ def _add_result_options(group: argparse._ArgumentGroup, exact_up_to: int) -> Non
     )
     alert_on("--alert-rate", type=rate, metavar="RATE", help="or of all the rows")
     add = group.add_argument
+    add(
+        "--delay",
+        type=wait,
+        default=0,
+        metavar="ROWS|TIME",
+        help="learn each label only after so many more rows, or a time such as 7d",
+    )
     add(
         "--window",
         type=at_least(2),
@@ -158,6 +206,19 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def wait(text: str) -> int | str:
+    """Parse a number of rows, or check a duration."""
+    return text if to_span("wait", text).is_time else int(to_span("wait", text).length)
+
+
+def size(text: str) -> int:
+    """Parse a number of bytes."""
+    match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmg]?)b?", text.lower())
+    if match is None:
+        raise argparse.ArgumentTypeError(f"{text} is not a size, such as 20MB")
+    return round(float(match[1]) * _BYTES[match[2]])
+
+
 def at_least(minimum: int) -> Any:
     """Return a parser of whole numbers from `minimum` up."""
 
@@ -169,7 +230,7 @@ def at_least(minimum: int) -> Any:
     return integer
 
 
-def _setting(text: str) -> tuple[str, Any]:
+def setting(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")

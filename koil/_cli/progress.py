@@ -3,6 +3,7 @@
 import shutil
 import sys
 import time
+from contextlib import suppress
 from typing import Self
 
 _SECONDS_BETWEEN_DRAWS = 0.1
@@ -47,7 +48,7 @@ class Progress:
         self.clear()
 
     def advance(
-        self, count: int = 1, *, fraction: float | None = None, note: str = ""
+        self, count: int = 1, fraction: float | None = None, *, note: str = ""
     ) -> None:
         """Add to the count. `fraction` is the share done, where no total is known."""
         self.count += count
@@ -60,7 +61,7 @@ class Progress:
         line = self._describe(now - self._started, fraction, note)
         # A line that wraps could not be erased.
         line = line[: shutil.get_terminal_size().columns - 1]
-        print(_ERASE_LINE + line, end="", file=sys.stderr, flush=True)
+        _draw(line)
 
     def clear(self) -> None:
         """Erase the line, so that something else can be printed."""
@@ -81,7 +82,12 @@ class Progress:
 def erase_line() -> None:
     """Erase whatever progress stands on the terminal."""
     if _on_terminal():
-        print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
+        _draw("")
+
+
+def _draw(line: str) -> None:
+    with suppress(OSError):  # a terminal that has hung up must not stop the work
+        print(_ERASE_LINE + line, end="", file=sys.stderr, flush=True)
 
 
 def _on_terminal() -> bool:

@@ -2,14 +2,14 @@
 
 import json
 import sys
-from typing import Any
 
-Results = dict[str, Any]
+from koil._detector.results import Results
+from koil._features.names import printable
 
 
 def note(message: str) -> None:
     """Tell the user something that is not a result."""
-    print(f"koil: {message}", file=sys.stderr)
+    print(f"koil: {printable(message)}", file=sys.stderr)
 
 
 def print_results(results: Results, *, as_json: bool) -> None:
@@ -24,7 +24,7 @@ def print_table(rows: list[tuple[str, str]]) -> None:
     """Print names and values in two columns."""
     width = max(len(name) for name, _ in rows)
     for name, value in rows:
-        print(f"{name:{width}}  {_printable(value)}")
+        print(f"{name:{width}}  {printable(value)}")
 
 
 def describe_results(results: Results) -> list[tuple[str, str]]:
@@ -32,13 +32,17 @@ def describe_results(results: Results) -> list[tuple[str, str]]:
     source = f"{results['rows']:,} from {results['file']}"
     if results["unlabelled_rows"]:
         source += f", and {results['unlabelled_rows']:,} skipped for want of a label"
+    if results.get("skipped_rows"):
+        source += f", and {results['skipped_rows']:,} skipped as bad"
     rows = [
         ("Rows", source),
         ("Positive", _describe_positives(results)),
         ("Learner", results["learner"]),
     ]
-    if results["delay"]:
-        rows.append(("Label delay", f"{results['delay']:,} rows"))
+    if delay := results["delay"]:
+        rows.append(
+            ("Label delay", delay if isinstance(delay, str) else f"{delay:,} rows")
+        )
     if results["auc"] is None:
         rows.append(("AUC", "undefined: it takes rows of both classes"))
     else:
@@ -97,8 +101,3 @@ def _describe_alerts(alerts: Results) -> str:
 def percent(share: float) -> str:
     """Write a share as a percentage, to three digits."""
     return f"{100 * share:.3g}%"
-
-
-def _printable(text: str) -> str:
-    # Names come from files, and must not steer the terminal.
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

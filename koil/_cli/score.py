@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from koil import Detector
 from koil._cli import options
+from koil._cli.plugins import add_plugin_option, load_plugins
 from koil._cli.progress import Progress
 from koil._cli.report import note
-from koil._cli.writer import CsvWriter
+from koil._cli.writer import WRITERS
 
 if TYPE_CHECKING:
-    from koil._cli.detector import Detector
-    from koil.io import Batch, Reader
+    from koil._detector.file_scores import FileScores, ScoredBatch
 
 DESCRIPTION = """\
-Write a CSV row to standard output for each row of FILE: its score, higher for the
+Write a row to standard output for each row of FILE: its score, higher for the
 positive label, and whether it alerts if the model was trained with a rate of alerts.
 Rows from a pipe are answered as they come. The model does not change."""
 
@@ -27,13 +28,25 @@ def add_parser(subparsers: Any) -> None:
         "score", help="score the rows of a file", description=DESCRIPTION
     )
     parser.add_argument("model", type=Path, metavar="MODEL")
-    options.add_file_options(parser)
+    add_plugin_option(parser)
+    options.add_files(parser)
 
     add = parser.add_argument_group("output").add_argument
+    add("--output-format", choices=WRITERS, default="csv", help="default: csv")
     add(
-        "--probability",
-        action="store_true",
-        help="add the chance of the positive label (Bayesian learner only)",
+        "--json",
+        dest="output_format",
+        action="store_const",
+        const="jsonl",
+        help="short for --output-format jsonl",
+    )
+    add("--probability", action="store_true", help="add the positive label's chance")
+    add(
+        "--reasons",
+        type=options.at_least(1),
+        default=0,
+        metavar="N",
+        help="add the N columns that raise each score most",
     )
     add(
         "--alert-rate",
@@ -47,7 +60,7 @@ def add_parser(subparsers: Any) -> None:
         help="write only the rows that alert, by --id or else by line number",
     )
 
-    add = parser.add_argument_group("for a model saved from Python").add_argument
+    add = parser.add_argument_group("for a learner saved from Python").add_argument
     add("--label", metavar="COLUMN", help="the label column, if FILE has one")
     add("--positive", metavar="LABEL", help="the label that scores rise towards")
     add("--ignore", action="append", metavar="COLUMN", help="any other non-feature")
@@ -55,55 +68,36 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from koil._cli.alerting import choose_threshold
-    from koil._cli.detector import Detector
+    from koil._detector.file_scores import FileScores
 
+    load_plugins(args.plugins)
     detector = Detector.load(args.model)
-    detector.alerts = choose_threshold(args, detector.alerts)
-    names = _output_names(detector, args)
-    side = _positive_side(detector, args.positive)
+    source, given = options.source_of(args), options.reader_options(args)
+    batches = FileScores(detector, source, given, alert_rate=args.alert_rate)
+    names = _output_names(batches, args)
+    if detector._fitted().origin == "learner" and args.positive is None:
+        note(f"scores rise towards the label {detector.classes_[1]} (see --positive)")
+    n_reasons = min(args.reasons, batches.stream.ranker.n_columns)
     # A terminal that shows the scores needs no progress line among them.
-    progress = Progress("Scoring", hidden=sys.stdout.isatty())
-    with _open(detector, side, args) as reader, progress:
-        writer = CsvWriter(sys.stdout, names)
-        for batch in reader:
-            writer.write(*_output_columns(detector, side, batch, reader, args))
-            progress.advance(len(batch.lines), fraction=reader.progress)
+    with batches, Progress("Scoring", hidden=sys.stdout.isatty()) as progress:
+        writer = WRITERS[args.output_format](sys.stdout, names, n_reasons)
+        for batch in batches:
+            rows = np.arange(len(batch.scores))
+            if args.only_alerts:
+                rows = rows[batch.alerts]
+            columns = [column[rows] for column in _output_columns(batch, args)]
+            explained = batches.explain(batch, rows) if n_reasons else []
+            writer.write(*columns, reasons=[why.reasons for why in explained])
+            progress.advance(len(batch.lines), batches.reader.progress)
+    if n_skipped := batches.reader.n_skipped:
+        note(f"{n_skipped:,} bad row{'s were' if n_skipped > 1 else ' was'} skipped")
     return 0
 
 
-def _positive_side(detector: "Detector", positive: str | None) -> int:
-    """Return the place in `classes_` of the label that scores are to rise towards."""
-    if detector.schema is not None or positive is None:
-        return 1
-    labels = [str(label) for label in detector.model.classes_]
-    if positive not in labels:
-        raise ValueError(f"--positive {positive}: the model's labels are {labels}.")
-    return labels.index(positive)
-
-
-def _open(detector: "Detector", side: int, args: argparse.Namespace) -> "Reader":
-    from koil.io import read
-
-    given = options.reader_options(args)
-    if detector.schema is not None:
-        return read(args.file, schema=detector.schema, frozen=True, **given)
-
-    model = detector.model
-    if args.positive is None:
-        note(f"scores rise towards the label {model.classes_[side]} (see --positive)")
-    given["positive"] = str(model.classes_[side])
-    # The reader matches the names, and hands the learner a bare array.
-    names = vars(model).pop("feature_names_in_", None)
-    features = model.n_features_in_ if names is None else names.tolist()
-    return read(args.file, features=features, frozen=True, **given)
-
-
-def _output_names(detector: "Detector", args: argparse.Namespace) -> list[str]:
-    if args.probability and not hasattr(detector.model, "predict_proba"):
-        learner = type(detector.model).__name__
-        raise ValueError(f"--probability takes a Bayesian model, not a {learner}.")
-    if args.only_alerts and detector.alerts is None:
+def _output_names(batches: "FileScores", args: argparse.Namespace) -> list[str]:
+    if args.probability:
+        batches.stream.require_probabilities()
+    if args.only_alerts and batches.threshold is None:
         raise ValueError(
             f"{args.model} has no threshold for --only-alerts. Add --alert-rate, or "
             "train with --false-positive-rate."
@@ -111,33 +105,24 @@ def _output_names(detector: "Detector", args: argparse.Namespace) -> list[str]:
     names = ["score"]
     if args.probability:
         names.append("probability")
-    if detector.alerts is not None:
+    if batches.threshold is not None:
         names.append("alert")
     if args.id_column is not None:
-        names.insert(0, "id" if args.id_column in names else args.id_column)
-    elif args.only_alerts:
+        is_taken = args.id_column in [*names, "reasons"]
+        names.insert(0, "id" if is_taken else args.id_column)
+    elif args.only_alerts or args.skip_bad_rows:
         names.insert(0, "line")
     return names
 
 
-def _output_columns(
-    detector: "Detector",
-    side: int,
-    batch: "Batch",
-    reader: "Reader",
-    args: argparse.Namespace,
-) -> list[Any]:
-    X = detector.features(batch, reader)
-    scores = detector.model.decision_function(X) * (1 if side else -1)
-    columns = [scores]
+def _output_columns(batch: "ScoredBatch", args: argparse.Namespace) -> list[Any]:
+    columns: list[Any] = [batch.scores]
     if args.probability:
-        columns.append(detector.model.predict_proba(X)[:, side])
+        columns.append(batch.probabilities)
+    if batch.alerts is not None:
+        columns.append(batch.alerts)
     if batch.ids is not None:
         columns.insert(0, np.array(batch.ids, dtype=object))
-    elif args.only_alerts:
+    elif args.only_alerts or args.skip_bad_rows:
         columns.insert(0, batch.lines)
-    if detector.alerts is None:
-        return columns
-    alerts = detector.alerts.update(scores)
-    columns.append(alerts.astype(np.int8))
-    return [column[alerts] for column in columns] if args.only_alerts else columns
+    return columns

@@ -1,7 +1,7 @@
 """`merge`: what models must share, and the order in which they are combined."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from typing import Any, TypeVar
 
@@ -20,46 +20,12 @@ State = dict[str, Any]
 _MAY_DIFFER = frozenset({"budget", "policy"})
 
 
-def merge(models: Iterable[Model]) -> Model:
-    """Combine models that learned from different rows into one that can learn on.
-
-    Parameters
-    ----------
-    models : iterable of fitted models
-        Of one class, with the same features, labels and kernels. They are not changed.
-        The result is best if each saw a random share of the rows.
-
-    Returns
-    -------
-    model
-        A new model, with the parameters, budget and policy of the first. The same
-        models in the same order always give the same bits.
-
-    Raises
-    ------
-    ValueError
-        If the models differ, or share a history, as copies that learned on do. A
-        model whose rows another has all of is left out instead.
-
-    Examples
-    --------
-    >>> import koil
-    >>> X, y = koil.datasets.make_synthetic("Syn2", random_state=0)
-    >>> halves = [koil.KOILClassifier().fit(X[i::2], y[i::2]) for i in range(2)]
-    >>> koil.merge(halves).n_samples_seen_
-    1100
-    """
-    if isinstance(models, StreamClassifier):
-        raise TypeError("merge takes a list of models, as in merge([a, b]).")
-    return merge_models(list(models), same_settings=False)
-
-
 def merge_models(models: Sequence[Model], *, same_settings: bool) -> Model:
-    """`merge`, for a caller that may know the models' settings to be the same."""
+    """`koil.merge` for learners. A caller may know their settings to be the same."""
     _check_models(models)
-    _check_alike([_data_traits(model) for model in models])
+    check_alike([_data_traits(model) for model in models])
     if not same_settings:
-        _check_alike([_shaping_settings(model) for model in models])
+        check_alike([_shaping_settings(model) for model in models])
     merged = deepcopy(models[0])
     places = [i for i in find_distinct(models) if models[i].n_samples_seen_]
     taught = [_copy_state(models[i]) for i in places]
@@ -75,7 +41,7 @@ def merge_models(models: Sequence[Model], *, same_settings: bool) -> Model:
         history = joined_history(models[i] for i in places)
         merged._restore(merged._settings, merged._learner.sparse, state, history)
         merged._changed = models[0]._changed
-    _keep_shared_metadata(merged, models)
+    keep_shared_metadata(merged, models)
     return merged
 
 
@@ -110,7 +76,7 @@ def _check_models(models: Sequence[Any]) -> None:
             raise NotFittedError(f"Cannot merge models[{i}]: it is not fitted.")
 
 
-def _check_alike(traits: Sequence[Mapping[str, Any]]) -> None:
+def check_alike(traits: Sequence[Mapping[str, Any]]) -> None:
     first = traits[0]
     for i, other in enumerate(traits[1:], start=1):
         for name, value in other.items():
@@ -151,7 +117,7 @@ def _tell_apart(ours: Any, theirs: Any, other: str) -> str:
     return f"models[0] has {ours!r} and {other} has {theirs!r}."
 
 
-def _keep_shared_metadata(merged: StreamClassifier, models: Sequence[Any]) -> None:
+def keep_shared_metadata(merged: Any, models: Sequence[Any]) -> None:
     if not any(hasattr(model, "metadata_") for model in models):
         return
     entries = [_all_metadata(model) for model in models]

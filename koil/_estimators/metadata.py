@@ -26,12 +26,16 @@ def split_metadata(model: Any, metadata: object = None) -> tuple[Entries, Entrie
     sections = vars(model).get("_sections") or lift_command_entries(entries)
     for name, section in sections.items():
         if json.dumps(entries.pop(name, section)) != json.dumps(section):
-            warnings.warn(
-                f"The metadata entry {name!r} is koil's own, and stays as it was. Keep "
-                "yours under another name.",
-                stacklevel=3,
-            )
+            warn_of_own_entry(name)
     return entries, sections
+
+
+def warn_of_own_entry(name: str) -> None:
+    warnings.warn(
+        f"The metadata entry {name!r} is koil's own, and stays as it was. Keep yours "
+        "under another name.",
+        stacklevel=4,
+    )
 
 
 def set_metadata(model: Any, entries: Entries, sections: Entries) -> None:

@@ -1,4 +1,4 @@
-"""`save` and `load`: which parts of a learner go into its file."""
+"""`save`: which parts of a learner go into its file."""
 
 import os
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ import numpy as np
 from koil._estimators.metadata import as_json, set_metadata, split_metadata
 from koil._estimators.settings import check_n_jobs
 from koil._persistence.atomic import write_atomically
-from koil._persistence.sections import TooNewError, encode_sections, read_sections
+from koil._persistence.sections import TooNewError, encode_sections
 
 # The only classes that a file can ask for. A class may move; its name here may not.
 _CLASSES = {
@@ -71,32 +71,6 @@ class SavingMixin:
         write_atomically(path, chunks)
         if metadata is not None:
             set_metadata(self, entries, own)
-
-
-def load(path: str | os.PathLike[str], *, max_memory: int | None = None) -> Any:
-    """Read a model that `save` wrote, in this or any earlier release.
-
-    No code comes from the file. Plug-ins are found by their registered names.
-
-    Parameters
-    ----------
-    path : str or path-like
-    max_memory : int, optional
-        Refuse a model that would take more than about this many bytes. By default
-        2 GiB plus 1,024 times the size of the file's arrays.
-
-    Returns
-    -------
-    model : KOILClassifier, MKLClassifier or BayesianKOILClassifier
-        Ready to score and to learn on. What was saved with it is in `metadata_`.
-
-    Raises
-    ------
-    ValueError
-        If the file is cut, corrupt, too new or no model, or needs a plug-in that is
-        not registered.
-    """
-    return read_sections(path, learner_from_sections, max_memory=max_memory)
 
 
 def learner_from_sections(sections: Mapping[str, Any]) -> Any:

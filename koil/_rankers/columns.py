@@ -11,6 +11,10 @@ from koil._matrices import Matrix
 Names = Sequence[str | None] | None
 
 
+class MissingValueError(ValueError):
+    """A learner with no scaling in front of it was given a gap."""
+
+
 def source_columns(names: Names, n_features: int) -> NDArray[np.int64]:
     """Each feature's source column. A feature without a name is one of its own."""
     if names is None:
@@ -34,7 +38,7 @@ def check_cells(X: Matrix, names: Names, *, allow_nan: bool) -> None:
     column = f"The column {name!r}" if name else f"Feature {j}, counting from 0,"
     if np.isinf(values.flat[first]):
         raise ValueError(f"{column} holds an infinity, which cannot be learned.")
-    raise ValueError(
+    raise MissingValueError(
         f"{column} has a missing value, which this model cannot take, since it was "
         "trained without scaling. Fill the value in, or train a new model."
     )

@@ -5,22 +5,21 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import koil
-from koil._cli.options import LEARNERS
+from koil._rankers.learners import LEARNERS
 from tests.cli.conftest import payments
 
 EVALUATE = "evaluate payments.csv --label fraud"
 
 
 def test_results_are_those_of_test_then_train(run):
-    from koil.io import load
-
-    X, y, _ = load("payments.csv", label="fraud")
-    scores = koil.BayesianKOILClassifier(random_state=0).test_then_train(X, y)
+    X = pd.read_csv("payments.csv")
+    y = X.pop("fraud") == "yes"
+    detector = koil.Detector(random_state=0).partial_fit(X[:2000], y[:2000])
+    scores = detector.test_then_train(X[2000:], y[2000:])
     outcome = run(f"{EVALUATE} --json --window 500")
     results = outcome.json
-    assert results["auc"] == pytest.approx(roc_auc_score(y, scores))
-    assert results["average_precision"] == pytest.approx(
-        average_precision_score(y, scores)
+    assert results["recent"]["average_precision"] == pytest.approx(
+        average_precision_score(y[-500:], scores[-500:])
     )
     assert results["recent"]["auc"] == pytest.approx(
         roc_auc_score(y[-500:], scores[-500:])

@@ -7,7 +7,7 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import roc_auc_score
 
 import koil
-from koil._cli.options import LEARNERS
+from koil._rankers.learners import LEARNERS
 from tests.cli.conftest import payments
 from tests.samples import ring, wide
 
@@ -57,12 +57,11 @@ def test_ids_come_through_as_text_and_never_as_formulas(run):
     assert out["'@ref"].tolist() == ["007", "'=1+1", "-5", "'+cmd"]
 
 
-def test_probability_is_for_the_bayesian_learner(run):
-    run(TRAIN)
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_probabilities_average_to_the_rate(run, learner):
+    run(f"{TRAIN} --learner {learner}")
     table = run("score model payments.csv --probability").table.astype(float)
     assert table["probability"].mean() == pytest.approx(0.1, rel=0.25)
-    run(f"{TRAIN} --learner koil")
-    assert "Bayesian" in run("score model payments.csv --probability", expect=1).err
 
 
 @pytest.mark.parametrize("learner", LEARNERS)

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import koil
-from koil._cli.options import LEARNERS
+from koil._rankers.learners import LEARNERS
 from tests.cli.conftest import payments, wait_until
 
 TRAIN = "train payments.csv --label fraud"
@@ -24,20 +24,20 @@ def assert_same_scores(run, model, other):
 
 @pytest.fixture
 def interrupt(monkeypatch):
-    """Make the next run take batches of 1,000 rows, with Ctrl-C inside the second."""
-    from koil._cli.learning import LearningPass
+    """Make the next run start with a batch of 2,000 rows, with Ctrl-C inside it."""
+    from koil._detector.file_pass import FilePass
 
-    learn = LearningPass.learn
+    learn = FilePass.learn
 
     def learn_and_be_interrupted(self, batch):
-        if self.n_rows == 1000:
-            monkeypatch.setattr(LearningPass, "learn", learn)
+        if self.n_rows == 0:
+            monkeypatch.setattr(FilePass, "learn", learn)
             signal.raise_signal(signal.SIGINT)
         learn(self, batch)
 
     def interrupt():
-        monkeypatch.setattr("koil._cli.batches._SHUFFLED_BATCH_ROWS", 1000)
-        monkeypatch.setattr(LearningPass, "learn", learn_and_be_interrupted)
+        monkeypatch.setattr("koil._detector.batches._SHUFFLED_BATCH_ROWS", 1000)
+        monkeypatch.setattr(FilePass, "learn", learn_and_be_interrupted)
 
     return interrupt
 
@@ -135,13 +135,13 @@ def test_rows_from_a_silent_pipe_survive_a_signal(run, start, number, code):
 
 
 def test_ctrl_c_after_the_last_row_loses_nothing(run, monkeypatch):
-    from koil._cli.learning import LearningPass
+    from koil._detector.file_pass import FilePass
 
-    def interrupted_results(self, results=LearningPass.results):
+    def interrupted_results(self, results=FilePass.finish):
         signal.raise_signal(signal.SIGINT)
         return results(self)
 
-    monkeypatch.setattr(LearningPass, "results", interrupted_results)
+    monkeypatch.setattr(FilePass, "finish", interrupted_results)
     run(f"{TRAIN} -o model")
     assert rows_in("model") == 3000
 
@@ -157,7 +157,7 @@ def test_a_broken_file_leaves_the_model_as_it_was(run):
 
 
 def test_a_checkpoint_that_cannot_be_saved_stops_the_training():
-    from koil._cli.checkpoints import Checkpoints
+    from koil._detector.checkpoints import Checkpoints
 
     def save():
         raise OSError("No space left on device")
@@ -203,7 +203,12 @@ def test_one_class_and_too_few_rows_for_alerts_are_said(run):
 def test_inspect_describes_the_model(run, learner):
     trained = run(f"{TRAIN} -o model --learner {learner} --alert-rate 2% --json").json
     text, facts = run("inspect model").out, run("inspect model --json").json
-    for part in (LEARNERS[learner], "fraud = yes", "channel: text", "2% of rows"):
+    for part in (
+        LEARNERS[learner].__name__,
+        "fraud = yes",
+        "channel: category",
+        "2% of rows",
+    ):
         assert part in text
     assert f"{trained['auc']:.4f}" in text
     assert (facts["rows"], facts["last_run"]["auc"]) == (3000, trained["auc"])
@@ -216,32 +221,29 @@ def test_names_from_a_file_cannot_steer_the_terminal(run):
     assert "\x1b" not in run("inspect model").out
 
 
-@pytest.mark.parametrize(
-    "damage", [{"version": 2}, {"schema": None}, {"scaler": {"columns": [99]}}]
-)
-def test_damaged_settings_are_refused(run, damage):
-    run(f"{TRAIN} -o model")
-    model = koil.load("model")
-    metadata = {key: entry | damage for key, entry in model.metadata_.items()}
-    model._sections = {}
-    model.save("model", metadata=metadata)
-    assert "cannot read the settings" in run("inspect model", expect=1).err
+@pytest.mark.parametrize("learner", ["bayesian", "koil"])
+def test_metadata_cannot_displace_the_encoding(run, learner):
+    run(f"{TRAIN} -o model --learner {learner}")
+    koil.load("model").save("noted", metadata={"owner": "risk"})
+    with pytest.warns(UserWarning, match="koil's own"):
+        koil.load("noted").save("again", metadata={"feature_encoding": None, "n": 1})
+    assert koil.load("noted").metadata_["owner"] == "risk"
+    assert koil.Detector.load("again").metadata_ == {"n": 1}
+    assert_same_scores(run, "model", "again")
 
 
-def test_models_that_encode_alike_merge_into_one_that_scores_files(run):
-    payments(2000, seed=1).to_csv("more.csv", index=False)
+def test_models_of_two_files_merge_into_one_that_scores_files(run):
+    payments(2500, seed=1).to_csv("more.csv", index=False)
     run(f"{TRAIN} -o a")
-    run(f"{TRAIN} -o b --seed 1")
-    run("train more.csv --resume -o b")
-    with pytest.warns(UserWarning, match="command_line"):
-        koil.merge([koil.load("a"), koil.load("b")]).save("both")
+    run("train more.csv --label fraud -o b")
+    koil.merge([koil.load("a"), koil.load("b")]).save("both")
     scores = [run(f"score {model} payments.csv").scores for model in ("a", "both")]
     assert np.corrcoef(scores)[0, 1] > 0.9
     run("train more.csv --resume -o both")
-    assert rows_in("both") == 10_000
+    assert rows_in("both") == 8000
 
-    run("train more.csv --label fraud -o c")  # meets the categories in another order
-    with pytest.raises(ValueError, match=r"feature encoding.*'categories'"):
+    run("train more.csv --label fraud --ignore age -o c")
+    with pytest.raises(ValueError, match="age"):
         koil.merge([koil.load("a"), koil.load("c")])
 
 
