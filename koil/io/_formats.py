@@ -16,7 +16,7 @@ from koil.io._lines import Lines
 from koil.io._options import Options
 from koil.io._parquet import ParquetTable
 from koil.io._parts import PartsReporter, list_parts, match_columns, rearranged
-from koil.io._rows import Chunk, Expected, Table, named_columns
+from koil.io._rows import Chunk, Expected, Table
 from koil.io._source import PathOrFile, Source, Sources, open_source
 from koil.io._zeek import ZeekTable
 
@@ -193,7 +193,7 @@ def _parser(
     if model and model.is_sparse:
         raise source.report.error("this is a table, but the model reads LIBSVM.")
     if format == "parquet":
-        return ParquetTable(source, named_columns(options, model), closing)
+        return ParquetTable(source, options, model, closing)
     if format == "jsonl":
         return lines.filled()
     if format == "csv":
@@ -203,14 +203,15 @@ def _parser(
 
 def _detect_format(lines: Lines, model: Expected | None, options: Options) -> str:
     line = lines.peek()
-    if re.match(r'\{\s*(["}]|$)', line):
-        return "jsonl"
     if re.match(r"\[\s*(\{|$)", line):
         raise lines.report.error(
             "this is a JSON array. Save it as JSON Lines, with one object on each line."
         )
     if re.match(r"#separator |#fields\t", line):
         return "zeek"
+    # A comment, a code fence or half an object on top is then named as a bad line.
+    if re.match(r'\{\s*(["}]|$)|[^{]*": ?[^{]*\}$', lines.peek(comment="#/`")[:2_000]):
+        return "jsonl"
     if re.match(r"(?i)@(relation|attribute)\b", lines.peek(comment="%")):
         return "arff"
     expected = None if model is None else model.is_sparse

@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 from koil._features.names import Names, check_width, printable
 from koil._features.report import InputError, shown
 from koil.io._limits import BATCH_BYTES, BATCH_CELLS, BLOCK_BYTES, MAX_PAGE_BYTES
-from koil.io._rows import Chunk
+from koil.io._options import Options
+from koil.io._rows import Chunk, Expected, named_columns
 from koil.io._source import Source
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -31,7 +32,13 @@ class ParquetTable:
     separator: str | None = None
     label: str | None = None
 
-    def __init__(self, source: Source, named: list[str], closing: ExitStack) -> None:
+    def __init__(
+        self,
+        source: Source,
+        options: Options,
+        model: Expected | None,
+        closing: ExitStack,
+    ) -> None:
         self._report = source.report
         self._report.unit = "row"
         self._bytes = source.as_seekable(closing)  # Parquet's index is at its end.
@@ -43,7 +50,7 @@ class ParquetTable:
             leaves, indexes = self._find_leaves(schema), _unnamed_indexes(schema)
         # Models that learned pandas' index know it as a column with no name.
         names = ["" if name == "__index_level_0__" else name for name in schema.names]
-        asked_for = set(map(Names(names).find, named))
+        asked_for = set(map(Names(names).find, named_columns(options, model)))
         kept = [p for p in range(len(names)) if p not in indexes or p in asked_for]
         if not kept:
             raise self._report.error("there are no columns.")
@@ -51,6 +58,8 @@ class ParquetTable:
         self.declared: Collection[int] = range(len(kept))
         self._columns = [(leaves.get(p), schema.field(p).type) for p in kept]
         self._leaves = [leaf for leaf, _ in self._columns if leaf is not None]
+        place = self.header.locate(options.id_column or "")
+        self._id_leaf = None if place is None else self._columns[place][0]
         self._n_read = 0
 
     @property
@@ -177,6 +186,8 @@ class ParquetTable:
         if leaf in self._uuids:
             texts = [raw and str(uuid.UUID(bytes=raw)) for raw in cells.to_pylist()]
             return pa.array(texts, pa.string())
+        if leaf == self._id_leaf and pa.types.is_decimal(cells.type):
+            return cells.cast(pa.string())  # With every digit.
         return _decoded(cells)
 
     @contextmanager
@@ -228,12 +239,7 @@ def _decoded(cells: pa.Array) -> pa.Array:
     if pa.types.is_float16(kind):
         return cells.cast(pa.float32())
     if pa.types.is_decimal(kind):  # A direct cast can be off in the last bit.
-        texts = cells.cast(pa.string())
-        values = texts.cast(pa.float64())
-        if kind.scale == 0 and (pc.max(pc.abs(values)).as_py() or 0) >= 2**53:
-            with suppress(pa.ArrowInvalid):  # An ID must keep every digit.
-                return texts.cast(pa.int64())
-        return values
+        return cells.cast(pa.string()).cast(pa.float64())
     if pa.types.is_duration(kind):
         durations = cells.to_numpy(zero_copy_only=False)
         return pa.array(durations / np.timedelta64(1, "s"))

@@ -11,14 +11,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from itertools import chain
+from itertools import chain, islice
 from typing import IO, TypeAlias
 
 from koil._features.names import printable
 from koil._features.report import Reporter
 from koil.io import _archives
 from koil.io._compression import DAMAGE, decompress, find_compression
-from koil.io._limits import BLOCK_BYTES
+from koil.io._limits import BLOCK_BYTES, FREE_EXPANSION_BYTES, MAX_EXPANSION
 
 PathOrFile: TypeAlias = str | os.PathLike[str] | IO[bytes]
 Sources: TypeAlias = PathOrFile | Sequence[PathOrFile]
@@ -75,12 +75,10 @@ class Source:
         self._file, self._size, self._n_read = file, size, 0
         self._block_bytes = BLOCK_BYTES
         self._compression: str | None = None
-        self._blocks = self._read_blocks()
+        self._blocks: Iterator[bytes] = self._read_blocks()
         self._compression = find_compression(self._peek())
         if self._compression:
-            self._blocks = decompress(
-                self._blocks, self._compression, BLOCK_BYTES, self._is_ready
-            )
+            self._blocks = self._unpack(self._blocks, self._compression)
         self.head = self._peek()
         for magic, what in _NOT_READ.items():
             if re.match(magic, self.head):
@@ -92,11 +90,10 @@ class Source:
 
     def read(self, n_blocks: int = 1) -> bytes:
         """Return about so many blocks; less from a pipe; nothing at the end."""
-        n_blocks = 1 if self._size is None and self._compression else n_blocks
-        self._block_bytes = BLOCK_BYTES * (1 if self._compression else n_blocks)
+        self._block_bytes = BLOCK_BYTES * n_blocks
+        can_join = self._compression and self._size is not None
         try:
-            count = n_blocks if self._compression else 1
-            return b"".join([next(self._blocks, b"") for _ in range(count)])
+            return b"".join(islice(self._blocks, n_blocks if can_join else 1))
         except _Ended:
             self.was_cut = True
             return b""
@@ -151,6 +148,18 @@ class Source:
                 yield block
             if not parts[-1]:
                 return
+
+    def _unpack(self, blocks: Iterator[bytes], compression: str) -> Iterator[bytes]:
+        n_bytes = 0
+        for block in decompress(blocks, compression, BLOCK_BYTES, self._is_ready):
+            n_bytes += len(block)
+            if n_bytes > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * self._n_read):
+                raise self.report.error(
+                    f"the {compression} data expands past the limit of "
+                    f"{MAX_EXPANSION:,} times its size. If that is as it should be, "
+                    "decompress it first."
+                )
+            yield block
 
     def _is_ready(self, seconds: float = _PAUSE, *, in_doubt: bool = False) -> bool:
         if self._size is not None:

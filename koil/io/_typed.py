@@ -59,7 +59,8 @@ def _as_numbers(
             faults.setdefault(int(line), reason)
         cells = pc.if_else(good, cells, None)
         values = cells.cast(pa.float64())
-    if (pc.max(pc.abs(values)).as_py() or 0) >= 2**53:  # An ID must keep every digit.
+    # An ID must keep every digit, and Arrow writes a larger float with an exponent.
+    if (pc.max(pc.abs(values)).as_py() or 0) >= 10**10:
         for whole in (pa.int64(), pa.uint64()):
             with suppress(pa.ArrowInvalid):
                 return cells.cast(whole)

@@ -15,11 +15,9 @@ def jsonl(records):
 RECORDS = [{"x": i % 50 + 0.5, "shop": f"s{i % 3}", "y": i % 2} for i in range(99)]
 
 
-@pytest.fixture(autouse=True)
-def three_first_records(monkeypatch, request):
-    if "late" in request.node.name:
-        monkeypatch.setattr("koil.io._jsonl.SAMPLE_ROWS", 3)
-        monkeypatch.setattr("koil.io._table.SAMPLE_ROWS", 3)
+@pytest.fixture
+def sample_of_three(monkeypatch):
+    monkeypatch.setattr("koil.io._jsonl.SAMPLE_ROWS", 3)
 
 
 @pytest.mark.parametrize("size", [None, 150])
@@ -49,6 +47,7 @@ def test_an_array_is_left_out_by_name():
 
 
 @pytest.mark.parametrize("size", [None, 1, 40])
+@pytest.mark.usefixtures("sample_of_three")
 def test_late_keys_are_named_and_can_be_asked_for(size):
     text = jsonl([*RECORDS[:5], RECORDS[5] | {"fee": {"net": 2}}, RECORDS[6]])
     (warning,) = read(text, size, label="y").warnings
@@ -68,6 +67,7 @@ def test_a_model_reads_an_absent_key_as_missing_and_warns_of_strange_ones():
 
 
 @pytest.mark.parametrize("size", [None, 1, 60])
+@pytest.mark.usefixtures("sample_of_three")
 def test_late_changes_of_type(size):
     values = [1, 2, 3, 4, 4.5, None, "5.25", "n/a", 6, 7]
     text = jsonl({"x": x, "y": i % 2} for i, x in enumerate(values))
@@ -77,6 +77,7 @@ def test_late_changes_of_type(size):
 
 
 @pytest.mark.parametrize("size", [None, 1, 100])
+@pytest.mark.usefixtures("sample_of_three")
 def test_late_or_early_whole_numbers_keep_every_digit(size):
     ids = [2**53 + 1, 2, 3, 0.5, 2**53 + 3, 2**63 + 1, -(10**30) - 1, 2**53 + 5]
     text = jsonl(r | {"id": i} for r, i in zip(RECORDS, ids, strict=False))
@@ -96,6 +97,7 @@ def test_late_or_early_whole_numbers_keep_every_digit(size):
     ],
     ids=range(7),
 )
+@pytest.mark.usefixtures("sample_of_three")
 def test_a_late_bad_line(line, message):
     text = jsonl(RECORDS[:5]) + "\n" + line + "\n" + jsonl(RECORDS[:1])
     refused(text, f"line 7: .*{message}", label="y")
@@ -103,20 +105,33 @@ def test_a_late_bad_line(line, message):
         assert len(parsed(text, skip_bad_rows=True)["x"]) == 6
 
 
+@pytest.mark.usefixtures("sample_of_three")
 def test_pyarrow_reads_late_lines_as_python_does(monkeypatch):
     rng = np.random.default_rng(0)
     values = [None, 1, 2**60 + 1, 0.1, True, "2024-01-01", "\udc00é", [1], {"k": 2}]
     records = [{"a": 1, "b": {"k": 1}, "a.k": 1}] * 3
     for a, b in rng.integers(len(values), size=(60, 2)):
         records += [{"a": values[a], "b": {"k": values[b]}}] * 3
-    with pytest.warns(UserWarning, match="left out|none of"):
+    with pytest.warns(UserWarning, match="left out|none of|an array"):
         fast = parsed(jsonl(records), 10)
         monkeypatch.setattr("koil.io._jsonl.JsonTable._schema_so_far", lambda _: None)
         slow = parsed(jsonl(records), 10)
-    for columns in (fast, slow):  # Of an array, only that it is one counts.
-        for cells in columns.values():
-            cells[:] = [[] if isinstance(cell, list) else cell for cell in cells]
     assert fast == slow
+
+
+@pytest.mark.parametrize("size", [None, 1])
+@pytest.mark.usefixtures("sample_of_three")
+def test_a_late_array_among_numbers_is_missing(size):
+    result = read(
+        jsonl([*RECORDS[:4], *[RECORDS[4] | {"x": [1]}] * 2]), size, label="y"
+    )
+    assert np.isnan(result.X[:, result.schema.feature_names.index("x")][4:]).all()
+    assert "line 5: an array in column 'x'" in result.warnings[0]
+
+
+@pytest.mark.parametrize("top", ["// Events", "```json", '5, "y": 0}'])
+def test_a_bad_first_line_does_not_make_it_csv(top):
+    refused(f"{top}\n{jsonl(RECORDS)}", "line 1: .*JSON object", label="y")
 
 
 def test_too_many_keys():

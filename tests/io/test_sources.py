@@ -1,5 +1,6 @@
 """Files, pipes, compression and archives."""
 
+import bz2
 import gzip
 import io
 import os
@@ -105,6 +106,13 @@ def test_damage_in_a_later_stream_loses_no_row_silently(compression):
         damaged = second[:place] + bytes([second[place] ^ 0x10]) + second[place + 1 :]
         result = Result(first + damaged, label="y")
         assert result.error or len(result.y) == 99
+
+
+def test_absurd_expansion_is_refused(monkeypatch):
+    data = bz2.compress(CSV + b"\n" * 10**6)
+    assert len(read(data, label="y").y) == 99
+    monkeypatch.setattr("koil.io._source.FREE_EXPANSION_BYTES", 1000)
+    refused(data, "limit of 2,000 times its size", label="y")
 
 
 def archive(kind, members):
