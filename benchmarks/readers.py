@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyarrow import csv
+from pyarrow import csv, json
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
@@ -57,6 +57,15 @@ def files(n_rows: int) -> Iterator[tuple[str, bytes, Peer]]:
     }
     mixed = written(partial(csv.write_csv, pa.table(payments)))
     yield "CSV, a time, 2 texts and a number", mixed, csv_peer()
+
+    frame = pa.table(payments).to_pandas().astype({"time": str})
+    lines = frame.to_json(orient="records", lines=True).encode()
+    one_thread = json.ReadOptions(use_threads=False)
+    yield (
+        "the same in JSON Lines",
+        lines,
+        partial(json.read_json, read_options=one_thread),
+    )
 
     X = sparse.random(n_rows, 300, 0.04, "csr", random_state=rng).ceil()
     libsvm = written(partial(dump_svmlight_file, X, y))

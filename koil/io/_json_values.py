@@ -94,7 +94,7 @@ def as_column(values: list[Any]) -> tuple[pa.Array, bool]:
     if len(kinds) == 1 or kinds == {int, float}:
         with suppress(pa.ArrowInvalid, OverflowError, UnicodeError):
             return pa.array(
-                values, _TYPES[float if float in kinds else min(kinds)]
+                values, _TYPES[float if float in kinds else next(iter(kinds))]
             ), False
     return pa.array([_as_text(value) for value in values], pa.string()), kinds != {str}
 

@@ -130,15 +130,14 @@ class ParquetTable:
             next(self._file.reader.iter_batches(0, [index], self._leaves), None)
             group = self._metadata.row_group(index)
             n_rows += group.num_rows
-            for chunk in map(group.column, self._leaves if group.num_rows else []):
+            for leaf in self._leaves if group.num_rows else []:
+                chunk = group.column(leaf)
                 if chunk.num_values != group.num_rows:
                     raise self._damaged("its columns differ in length")
-                start = min(
-                    filter(
-                        None, [chunk.dictionary_page_offset, chunk.data_page_offset]
-                    ),
-                    default=0,
-                )
+                if chunk.physical_type != self._file.schema.column(leaf).physical_type:
+                    raise self._damaged("a column has two types")
+                offsets = [chunk.dictionary_page_offset, chunk.data_page_offset]
+                start = min(filter(None, offsets), default=0)
                 spans.append((start, start + chunk.total_compressed_size))
         if n_rows != self._metadata.num_rows:
             raise self._damaged("its counts of rows disagree")

@@ -4,6 +4,7 @@ import os
 import re
 from bisect import bisect_left
 from collections.abc import Collection, Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -19,7 +20,7 @@ _MARKER = re.compile(r"_SUCCESS|_(common_)?metadata|_(started|committed)_.*")
 
 def list_parts(source: Sources) -> list[PathOrFile]:
     """Return the files of a source. Paths go in name order, with 9 before 10."""
-    given = list(source) if isinstance(source, list | tuple) else [source]
+    given: list[Any] = [*source] if isinstance(source, list | tuple) else [source]
     if not given:
         raise ValueError("source is an empty list.")
     if not all(isinstance(part, str | os.PathLike) for part in given):

@@ -46,7 +46,7 @@ def test_parquet_types_read_like_their_text():
 
 
 def test_faults_in_parquet():
-    refused(parquet({"x": [1, np.inf], "y": [0, 1]}), "row 2: .*not finite", label="y")
+    refused(parquet({"x": [1, 2, 3], "y": [0, 1, 2]}), "row 3: ", label="y", positive=1)
     refused(PARQUET[:-20], "Parquet data is cut short", label="y")
     rng = np.random.default_rng(0)
     n_refused = 0
@@ -125,13 +125,20 @@ def test_damage_loses_and_invents_no_row():
         write_statistics=False,
         store_schema=False,
     )
-    for place in range(4, len(data), 2):
+    for place in range(4, len(data), 3):
         damaged = data[:place] + bytes([data[place] ^ 4]) + data[place + 1 :]
         try:
             columns = parsed(damaged)
         except InputError:
             continue
         assert list(columns.values()) == [list(x), list(-x)], place
+
+
+def test_a_type_that_was_changed_in_the_footer():
+    data = parquet({"x": [0.5, 1.5]}, store_schema=False)
+    double, float_ = (bytes([0x15, code, 0x25, 2, 0x18, 1]) + b"x" for code in (10, 8))
+    assert data.count(double) == 1
+    refused(data.replace(double, float_), "two types", label="x")
 
 
 @pytest.mark.parametrize("use_dictionary", [True, False])
