@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from koil import datasets, kernels, policies
+from koil import kernels, policies, tuning
 from koil._cli import main
 from tests.pages import run_page
 from tests.released.make_interface import FOLDER, flags, parameters
@@ -54,10 +54,6 @@ def run_commands(block):
                 Path(target).write_text(printed.getvalue())
 
 
-def with_fewer_rows(make):
-    return lambda *args, **options: tuple(a[:60] for a in make(*args, **options))
-
-
 @pytest.mark.parametrize(
     "page", sorted(FOLDER.glob("pages/*.md")), ids=lambda page: page.stem
 )
@@ -66,7 +62,6 @@ def test_code_on_the_page_runs(page, tmp_path, monkeypatch):
     # Today's docs register plug-ins under the same names.
     for registry in (kernels._base.registry, policies._base.registry):
         monkeypatch.setattr(registry, "_classes", dict(registry._classes))
-    if page.stem == "tuning":  # whose searches would take longer than all the rest
-        smaller = with_fewer_rows(datasets.make_synthetic)
-        monkeypatch.setattr(datasets, "make_synthetic", smaller)
+    # A search of the whole grid would take longer than all the other pages.
+    monkeypatch.setattr(tuning, "_PAPER_RANGE", (1.0, 8.0))
     run_page(page, run_commands, monkeypatch)
