@@ -243,6 +243,6 @@ class Encoder:
 
     def _give_warnings(self, lines: Any) -> None:
         while self._warnings:
-            text, row, field = self._warnings.pop(0)
+            text, row, field, topic = self._warnings.pop(0)
             line = lines[row] if row < len(lines) else None
-            self._report.warn(text, line, topic=f"cells of {field}")
+            self._report.warn(text, line, topic=topic or f"cells of {field}")

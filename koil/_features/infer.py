@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from koil._features.categories import CategoryReader
-from koil._features.cells import DATE_STYLES, MISSING, key
+from koil._features.cells import DATE_STYLES, MISSING, key, read_number
 from koil._features.columns import Column
 from koil._features.hints import Hints
 from koil._features.kinds import hashed_column
@@ -104,6 +104,8 @@ def infer_columns(
         column.keep_case = name in keep_case and column.kind in _CASED_KINDS
         if column.kind in ("text", "category") and not column.keep_case:
             _warn_of_merged_case(sample, report)
+        if column.kind in ("text", "category") and hint is None:
+            _warn_of_amounts(sample, report)
         if not report.is_file:  # A file settles its styles as it is read.
             column.style = _style(column, sample)
         columns.append(column)
@@ -169,6 +171,18 @@ def _style(column: Column, sample: ColumnSample) -> str | None:
         return None
     counts = kinds[column.kind](column, sample.setting).evidence(sample.series)
     return max(counts, key=counts.__getitem__, default=None)
+
+
+def _warn_of_amounts(sample: ColumnSample, report: Reporter) -> None:
+    """Warn of text like 12.50 or $3, which unlike 12 is seldom a name."""
+    amounts = [t for t in sample.probes if not t.isdecimal() and read_number(t)[0]]
+    is_varied = sample.n_distinct > min(20, max(len(sample.present) / 2, 2))
+    if 2 * len(amounts) > len(sample.probes) and is_varied and sample.is_mostly_numbers:
+        report.warn(
+            f"column {shown(sample.name)} holds numbers as text, such as "
+            f"{shown(amounts[0])}, which are read as categories. Name it with "
+            "`numbers=` to read their size, or with `categories=` to confirm."
+        )
 
 
 def _warn_of_merged_case(sample: ColumnSample, report: Reporter) -> None:

@@ -51,12 +51,6 @@ def hashed_column(
     is_text = sample.is_declared and sample.types == {str}
     if numbers is not None and not is_text:
         return _plain_numbers(sample, numbers, report, is_unnamed)
-    if numbers is not None and not is_whole(numbers) and sample.n_distinct > 20:
-        report.warn(
-            f"column {shown(name)} holds numbers as text, which are read as "
-            "categories. Name it with `numbers=` to read their size, or with "
-            "`categories=` to confirm."
-        )
     if not is_text and sample.is_mostly_numbers:
         return _written_numbers(sample)
     if holds_dates(sample):

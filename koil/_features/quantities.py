@@ -132,11 +132,11 @@ class _NumberRules(QuantityReader):
     def _finite(self, number: float, value: Plain, row: int) -> float:
         if math.isfinite(number):
             return math.nan if number in self._sentinels else number
-        if self._setting.is_hashed:
-            self._warn(value, row, "is infinite. Such values count as very far out.")
-            return math.copysign(FAR, number)
-        self._warn(value, row, "is infinite. Such values count as missing.")
-        return math.nan
+        is_far = self._setting.is_hashed
+        count_as = "very far out" if is_far else "missing"
+        reason = f"is infinite. Such values, in any column, count as {count_as}."
+        self._warn(value, row, reason, topic="infinity")
+        return math.copysign(FAR, number) if is_far else math.nan
 
 
 class NumberReader(_NumberRules, Numbers):

@@ -16,6 +16,7 @@ class Remark(NamedTuple):
     text: str
     row: int
     field: str
+    topic: str = ""  # For a warning that stands for all columns.
 
 
 class BadCell(Exception):
@@ -61,10 +62,11 @@ class ColumnReader:
         if memo := getattr(self, "memo", None):
             memo.clear()
 
-    def _warn(self, value: Plain, row: int, reason: str) -> None:
+    def _warn(self, value: Plain, row: int, reason: str, topic: str = "") -> None:
         if not self._has_warned:
             self._has_warned = True
-            self._setting.warnings.append(self._remark(value, row, reason))
+            remark = self._remark(value, row, reason)
+            self._setting.warnings.append(remark._replace(topic=topic))
 
     def _remark(self, value: Plain, row: int, reason: str) -> Remark:
         name = self.column.name

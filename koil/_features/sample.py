@@ -21,6 +21,7 @@ from koil._features.series import Series, plain_values, scanned
 Floats = NDArray[np.float64]
 
 _PROBES = 24
+_BARE = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d+)?")
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?")
 
 
@@ -138,6 +139,10 @@ class ColumnSample:
 
     @cached_property
     def unit(self) -> str:
+        """The commonest unit, unless most numbers are bare and it is a fault."""
+        n_bare = sum(n for text, n in self.counts.items() if _BARE.fullmatch(text))
+        if 2 * n_bare > len(self.series):
+            return ""
         usual: Counter[str] = Counter()
         for text, unit in self.units.items():
             if unit:

@@ -130,6 +130,7 @@ def test_a_provisional_schema_is_quiet_and_patient():
         ("Unnamed: 0", np.arange(N), "ignored", "numbers the rows, and is left out"),
         ("customer_id", np.arange(N), "category", None),
         ("elapsed", np.arange(N) / 4, "number", "only rises.*`time=`"),
+        ("price", [f"${v}" for v in IDS], "category", "numbers as text"),
         ("price", [str(v) for v in IDS / 7], "category", "numbers as text"),
     ],
 )

@@ -50,6 +50,7 @@ def test_spellings_of_numbers(cells, expected):
         (["7", "1.234"], "line 3: '1.234'.*two ways"),
         (["1.5", "2,5", "3.5"], "line 3: '2,5'.*decimal point"),
         (["1", "2", "1.2.3"], "line 4: .*not a number"),
+        (["1", "2", "3 k"], "line 4: .*unit 'k'"),
         (["$1", "$2", "€3"], "line 4: .*unit '€'"),
         (["01/02/2024", "02/03/2024"], "line 2: .*two ways.*`dates="),
         (["13/02/2024", "14/02/2024", "02/15/2024"], "line 4: .*day-first dates"),
