@@ -1,6 +1,7 @@
 """The base class of policies."""
 
 from koil._core.python_view cimport BufferView
+from koil._core.simd cimport simd
 from koil._core.view cimport similarities
 
 
@@ -16,12 +17,14 @@ cdef class CompiledPolicy(PluginInterface1):
         self, const View* view, Py_ssize_t leaver
     ) except? -1 nogil:
         cdef const double* likeness = similarities(view, leaver)
-        cdef Py_ssize_t i, heir = 1 if leaver == 0 else 0
-        cdef double most = likeness[heir]
-        for i in range(heir + 1, view.size + 1):
-            if likeness[i] > most and i != leaver:
-                heir, most = i, likeness[i]
-        return heir
+        cdef Py_ssize_t older, newer = leaver + 1
+        if leaver == view.size:
+            return simd.first_largest(likeness, leaver)
+        newer += simd.first_largest(likeness + newer, view.size - leaver)
+        if leaver == 0:
+            return newer
+        older = simd.first_largest(likeness, leaver)
+        return newer if likeness[newer] > likeness[older] else older
 
     def prepare(self):
         """Check the parameters. Called whenever a model takes its own copy."""

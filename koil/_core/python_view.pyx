@@ -1,9 +1,10 @@
 """The view as a Python policy sees it."""
 
 import numpy as np
-from scipy.sparse import issparse, vstack
+from scipy.sparse import issparse
 
 from koil._core.python_kernel import for_python
+from koil._matrices import stack
 
 cimport cython
 from cpython.bytes cimport PyBytes_FromStringAndSize
@@ -71,7 +72,7 @@ cdef class BufferView:
         newcomer = candidates.buffers.vectors.row_to_matrix(candidates.buffers.newcomer)
         parts = [stored[candidates.buffers.slots(candidates.buffers.newcomer_side)]]
         parts.append(newcomer)
-        matrix = for_python(vstack(parts)) if issparse(stored) else np.vstack(parts)
+        matrix = for_python(stack(parts))
         if not issparse(matrix):
             matrix.flags.writeable = False
         return matrix

@@ -22,6 +22,19 @@
 #define KOIL_LANES
 #endif
 
+static inline size_t lowest_bit(uint64_t bits)
+{
+#ifdef __GNUC__
+    return (unsigned)__builtin_ctzll(bits);
+#else
+    size_t place = 0;
+    while (!(bits >> place & 1))
+        place++;
+    return place;
+#endif
+}
+
+/* VECTOR_EQUAL gives a bit for each lane. */
 #define PATH "portable"
 #define ROUTINE(name) name##_portable
 #define TARGET
@@ -34,11 +47,16 @@
 DECLARE_VECTOR(vector2, 2);
 #define VECTOR vector2
 #define VECTOR_ABS(a) (vector2){fabs((a)[0]), fabs((a)[1])}
+#define VECTOR_EQUAL(a, b) (((a)[0] == (b)[0]) | ((a)[1] == (b)[1]) << 1)
+#define VECTOR_MAX(a, b) \
+    (vector2){(a)[0] > (b)[0] ? (a)[0] : (b)[0], (a)[1] > (b)[1] ? (a)[1] : (b)[1]}
 #define VECTOR_MULADD(a, b, c) \
     (vector2){MULADD((a)[0], (b)[0], (c)[0]), MULADD((a)[1], (b)[1], (c)[1])}
 #else
 #define VECTOR double
 #define VECTOR_ABS fabs
+#define VECTOR_EQUAL(a, b) ((a) == (b))
+#define VECTOR_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define VECTOR_MULADD MULADD
 #endif
 #include "routines_body.h"
@@ -55,6 +73,8 @@ DECLARE_VECTOR(vector2, 2);
 DECLARE_VECTOR(vector4, 4);
 #define VECTOR vector4
 #define VECTOR_ABS(a) _mm256_andnot_pd(_mm256_set1_pd(-0.0), a)
+#define VECTOR_EQUAL(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_EQ_OQ))
+#define VECTOR_MAX _mm256_max_pd
 #define VECTOR_MULADD _mm256_fmadd_pd
 #include "routines_body.h"
 
@@ -69,6 +89,8 @@ DECLARE_VECTOR(vector4, 4);
 DECLARE_VECTOR(vector8, 8);
 #define VECTOR vector8
 #define VECTOR_ABS _mm512_abs_pd
+#define VECTOR_EQUAL(a, b) _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ)
+#define VECTOR_MAX _mm512_max_pd
 #define VECTOR_MULADD _mm512_fmadd_pd
 #include "routines_body.h"
 #endif

@@ -26,6 +26,9 @@ typedef struct {
     double (*absolute_dot)(const double *a, const double *b, ptrdiff_t n);
     ptrdiff_t (*net_rank)(const double *values, ptrdiff_t n, double x);
     void (*add_multiple)(double *target, const double *source, ptrdiff_t n, double factor);
+    void (*add_multiples)(double *out, const double *start, ptrdiff_t n,
+                          const double *const *rows, const double *factors, ptrdiff_t n_rows);
+    ptrdiff_t (*first_largest)(const double *values, ptrdiff_t n);
     void (*symmetric_product)(const double *matrix, ptrdiff_t n, const double *vector,
                               double *out);
     void (*add_product)(double *out, ptrdiff_t out_stride, ptrdiff_t n_rows,

@@ -4,9 +4,11 @@
  * multiply-add give the same bits.
  */
 
-#define VECTORS_PER_TILE (int)(KOIL_TILE * sizeof(double) / sizeof(VECTOR))
+#define LANES (int)(sizeof(VECTOR) / sizeof(double))
+#define VECTORS_PER_TILE (KOIL_TILE / LANES)
 #define EACH_VECTOR UNROLLED for (int v = 0; v < VECTORS_PER_TILE; v++)
 #define BROADCAST(value) ((value) - (VECTOR){0.0}) /* exact, even for -0.0 */
+#define LOAD(address) (*(const VECTOR *)(address))
 
 /* Defines a routine that folds ADD_TERM(sum, given, stored) over each stored vector.
  * Written on doubles, it would keep its sums in memory and take twice as long. */
@@ -49,7 +51,7 @@ TARGET static void ROUTINE(exponentiate)(double *values, ptrdiff_t n, double fac
         double r = MULADD(values[i], to_base_2, -k), r2 = r * r, power;
         double even = MULADD(7.070977866508139e-09, r2, 1.3215451633221434e-06);
         double odd = MULADD(1.0205905413765595e-07, r2, 1.5252672924850737e-05);
-        uint64_t bits;
+        uint64_t bits, tiny, huge;
 
         even = MULADD(even, r2, 0.00015403530424776529);
         odd = MULADD(odd, r2, 0.0013333558200794592);
@@ -62,7 +64,11 @@ TARGET static void ROUTINE(exponentiate)(double *values, ptrdiff_t n, double fac
         bits <<= 52;
         memcpy(&power, &bits, sizeof power);
         power *= MULADD(odd, r, even);
-        values[i] = k < -1021.0 ? 0.0 : k > 1023.0 ? HUGE_VAL : power;
+        /* Masks leave the multipliers free, where choosing with ?: would not. */
+        tiny = -(uint64_t)(k < -1021.0), huge = -(uint64_t)(k > 1023.0);
+        memcpy(&bits, &power, sizeof bits);
+        bits = (bits & ~(tiny | huge)) | (huge & 0x7ff0000000000000u);
+        memcpy(&values[i], &bits, sizeof bits);
     }
 }
 
@@ -91,6 +97,7 @@ TARGET static void ROUTINE(add_multiple)(double *restrict target,
 
 #include "routines_bayesian.h"
 #include "routines_ensemble.h"
+#include "routines_pairwise.h"
 
 static const koil_routines ROUTINE(table) = {
     .name = PATH,
@@ -103,6 +110,8 @@ static const koil_routines ROUTINE(table) = {
     .absolute_dot = ROUTINE(absolute_dot),
     .net_rank = ROUTINE(net_rank),
     .add_multiple = ROUTINE(add_multiple),
+    .add_multiples = ROUTINE(add_multiples),
+    .first_largest = ROUTINE(first_largest),
     .symmetric_product = ROUTINE(symmetric_product),
     .add_product = ROUTINE(add_product),
     .move_towards = ROUTINE(move_towards),
@@ -117,4 +126,6 @@ static const koil_routines ROUTINE(table) = {
 #undef MULADD
 #undef VECTOR
 #undef VECTOR_ABS
+#undef VECTOR_EQUAL
+#undef VECTOR_MAX
 #undef VECTOR_MULADD

@@ -26,6 +26,17 @@ cdef extern from "routines.h" nogil:
             double* target, const double* source, Py_ssize_t n, double factor
         ) noexcept nogil
 
+        # Described in routines_pairwise.h.
+        Py_ssize_t first_largest(const double* values, Py_ssize_t n) noexcept nogil
+        void add_multiples(
+            double* out,
+            const double* start,
+            Py_ssize_t n,
+            const double* const* rows,
+            const double* factors,
+            Py_ssize_t n_rows,
+        ) noexcept nogil
+
         # Described in routines_bayesian.h.
         void symmetric_product(
             const double* matrix, Py_ssize_t n, const double* vector, double* out

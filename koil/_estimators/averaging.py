@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import issparse, vstack
+from scipy.sparse import issparse
 
 from koil._core.buffers import MAX_GRAM_CAPACITY
 from koil._core.pairwise.track_record import MAX_READINGS
 from koil._core.python_kernel import for_python
 from koil._estimators.features import Matrix
+from koil._matrices import stack
 
 State = dict[str, Any]
 Floats = NDArray[np.float64]
@@ -136,7 +137,6 @@ def _stack_buffers(buffers: Sequence[Mapping[str, Any]]) -> State:
         for key in ("positive", "weights", "diagonal")
     }
     vectors = [part["vectors"] for part in buffers]
-    stack = vstack if issparse(vectors[0]) else np.vstack
     n_seen = sum(part["n_seen"] for part in buffers)
     progress = [part["arrivals"] / max(part["n_seen"].sum(), 1) for part in buffers]
     return stacked | {

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from koil._core.likeness import likeness
@@ -16,6 +15,7 @@ from koil._estimators.averaging import average_ensembles
 from koil._estimators.base import StreamClassifier
 from koil._estimators.features import Matrix, as_one_row
 from koil._estimators.settings import Budget, Seed, pairwise_settings, resolve_budgets
+from koil._matrices import stack
 from koil._parameters import ParameterError, check_choice, check_real
 from koil.kernels import Gaussian, Polynomial
 from koil.kernels._base import KernelFunction, make_kernel
@@ -152,7 +152,7 @@ class MKLClassifier(StreamClassifier):
         supports = self._supports()
         parts = [vectors[:n_first] for vectors, _, (n_first, _) in supports]
         parts += [vectors[n_first:] for vectors, _, (n_first, _) in supports]
-        return _stack(parts)
+        return stack(parts)
 
     @property
     def n_support_(self) -> NDArray[np.int32]:
@@ -179,7 +179,7 @@ class MKLClassifier(StreamClassifier):
             arrivals, first = np.unique(held, return_index=True)
             weights = ensemble.weights()
             kernels = [buffers[i].kernel for i in np.flatnonzero(weights)]
-            alike = likeness(kernels, row, _stack(vectors)[first], ensemble.sparse)
+            alike = likeness(kernels, row, stack(vectors)[first], ensemble.sparse)
         sides = np.concatenate(positive)[first].astype(np.intp)
         return arrivals, sides, (weights[weights > 0, None] * alike).sum(axis=0)
 
@@ -221,10 +221,6 @@ class MKLClassifier(StreamClassifier):
             ConvergenceWarning,
             stacklevel=3,
         )
-
-
-def _stack(parts: Sequence[Matrix]) -> Matrix:
-    return sparse.vstack(parts) if sparse.issparse(parts[0]) else np.vstack(parts)
 
 
 def _make_kernels(kernels: object) -> list[KernelFunction]:

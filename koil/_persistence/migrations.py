@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
 Document = dict[str, Any]
 State = dict[str, Any]
@@ -89,7 +89,29 @@ def _pairwise_from_format_1(state: State) -> State:
 
 
 def _ensemble_from_format_1(state: State) -> State:
-    return state | {"members": list(map(_pairwise_from_format_1, state["members"]))}
+    """The classes' rates start afresh, which leaves the scores as they were.
+
+    When the stored rows came was not recorded, so each gets a negative number.
+    """
+    members = list(map(_pairwise_from_format_1, state["members"]))
+    numbers: dict[tuple[Any, ...], int] = {}
+    arrivals = []
+    for member in members:
+        keys = _distinguish_rows(member["buffers"])
+        held = [numbers.setdefault(key, -1 - len(numbers)) for key in keys]
+        arrivals.append(np.array(held, dtype=np.int64))
+    rates = {"counts": np.zeros(2, dtype=np.int64), "recent": np.zeros(2)}
+    return state | {"members": members, "arrivals": arrivals, "rates": rates}
+
+
+def _distinguish_rows(buffers: State) -> list[tuple[Any, ...]]:
+    """Keys that are equal for equal rows of one class."""
+    rows = csr_array(buffers["vectors"])
+    parts = map(slice, rows.indptr[:-1], rows.indptr[1:])
+    return [
+        (side, *rows.indices[part].tolist(), rows.data[part].tobytes())
+        for part, side in zip(parts, buffers["positive"], strict=True)
+    ]
 
 
 _STATES_FROM_FORMAT_1: dict[str, Callable[[State], State]] = {

@@ -48,23 +48,24 @@ class ReferenceMKL:
         step |= {"decays": False, "random_state": self.rng}
         self.members = [Member(ReferenceKOIL(n_features, k, **step)) for k in kernels]
         self.log_weights = np.zeros(len(kernels))
-        self.labels = []
+        self.counts, self.recent = {-1: 0, 1: 0}, {-1: 0.0, 1: 0.0}
 
     def chances(self):
         return np.exp(self.log_weights - self.log_weights.max())
 
     def step(self, x, y, weight):
-        n_same, n_other = self.labels.count(y), self.labels.count(-y)
-        period = np.clip(2 * (n_same // max(n_other, 1)), 2, 16)
-        self.labels.append(y)
+        period = np.clip(2 * (self.counts[y] // max(self.counts[-y], 1)), 2, 16)
         for i, chance in enumerate(self.chances()):
             member = self.members[i]
             if (chance == 1 or self.rng.random() < chance) and not member.is_waiting(y):
                 member.readings[y].append(member.read(x[None])[0])
                 loss = weight * member.learner.step(x, y, weight)
                 self.log_weights[i] -= self.discount * loss
-            elif i % period == n_same % period:
+            elif i % period == self.counts[y] % period:
                 member.readings[y].append(member.read(x[None])[0])
+        self.counts[y] += 1
+        for label, count in self.recent.items():
+            self.recent[label] = count * (1 - 1 / 1024) + (label == y)
 
     def fit(self, X, y, sample_weight=None):
         weights = np.ones(len(y)) if sample_weight is None else sample_weight
@@ -83,9 +84,8 @@ class ReferenceMKL:
 
     def rise(self, y):
         """How much commoner the class has been of late than overall."""
-        came = np.array(self.labels[::-1]) == y
-        fading = (1 - 1 / 1024) ** np.arange(len(came))
-        return (fading[came].sum() + 16) / (fading.sum() * came.mean() + 16)
+        rate = self.counts[y] / max(sum(self.counts.values()), 1)
+        return (self.recent[y] + 16) / (rate * sum(self.recent.values()) + 16)
 
     def decision_function(self, X):
         if self.combine == "vote":

@@ -93,6 +93,12 @@ class EnsembleMachine(LearnerMachine):
     def merge_oracles(self, other_oracle):
         state = self.model._learner.get_state()
         self.oracle.log_weights = state["log_weights"]
+        both = self.oracle, other_oracle
+        n_rows = [sum(each.counts.values()) for each in both]
+        for y in (-1, 1):
+            recent = np.dot(n_rows, [each.recent[y] for each in both])
+            self.oracle.recent[y] = recent / max(sum(n_rows), 1)
+            self.oracle.counts[y] += other_oracle.counts[y]
         for i, own in enumerate(self.oracle.members):
             theirs = other_oracle.members[i]
             adopt_merged(own.learner, theirs.learner, state["members"][i])

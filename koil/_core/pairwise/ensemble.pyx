@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from koil._core.pairwise.format_1 import upgrade_ensemble
 from koil._core.state import read_array
 
 cimport cython
@@ -238,8 +237,6 @@ cdef class EnsembleLearner(Learner):
     def set_state(self, state):
         cdef Member member
         n = self.n_members
-        if "rates" not in state:
-            state = upgrade_ensemble(state)
         log_weights = read_array(state, "log_weights", (n,))
         dropped = read_array(state, "dropped", (n,), bool)
         if any([len(state[key]) != n for key in ("members", "readings", "arrivals")]):

@@ -12,8 +12,19 @@ cdef enum:
 
 cdef struct Violator:
     Py_ssize_t slot
-    double similarity
     double change  # of its weight in `buffers`
+
+
+cdef enum:
+    MAX_CHANGES = 8
+
+
+# Changes of weight that are yet to be added to the values, in one pass.
+cdef struct Changes:
+    const double* values  # those to add them to
+    const double* rows[MAX_CHANGES]
+    double factors[MAX_CHANGES]
+    Py_ssize_t n
 
 
 cdef class PairwiseLearner(Learner):
@@ -26,14 +37,17 @@ cdef class PairwiseLearner(Learner):
     # The decay is lazy: true weights and values of f are `scale` times those kept.
     cdef double scale
     cdef double[::1] values  # f at each slot
-    cdef double midpoint  # between the mean values of the two sides
-    cdef double worst[2]  # each side's value that is nearest to the other side
+    # Both are found when first needed after the values have changed.
+    cdef double known_midpoint  # or NaN
+    cdef double worst[2]  # by side: the highest of -y f, or infinity
 
     # Of the step in progress.
     cdef Violator[::1] violators  # the most similar first
     cdef Py_ssize_t n_violators
     cdef double loss  # C times the sum of the violators' (squared) shortfalls
     cdef double[::1] new_values, scratch
+    cdef Py_ssize_t[::1] suspects
+    cdef Changes changes
     cdef double next_scale
     cdef bint admits  # whether the newcomer is offered a place
     cdef Py_ssize_t leaver, heir
@@ -49,7 +63,8 @@ cdef class PairwiseLearner(Learner):
     cdef int grow(self, Py_ssize_t capacity) except -1
     cdef void fold_scale(self) noexcept nogil
     cdef int recompute_values(self) except -1 nogil
-    cdef void summarise_values(self) noexcept nogil
+    cdef void forget_summaries(self) noexcept nogil
+    cdef double midpoint(self) noexcept nogil
     cdef double expand(self, const double* similarities) noexcept nogil
     cdef double to_score(self, double value) noexcept nogil
     cdef double learning_rate(self) noexcept nogil
@@ -59,5 +74,6 @@ cdef class PairwiseLearner(Learner):
     cdef int admit(self, double value, double weight, double scale) except -1 nogil
     cdef bint plan_values(self, Py_ssize_t leaver, Py_ssize_t heir) except -1 nogil
     cdef int plan_change(self, Py_ssize_t slot, double change) except -1 nogil
+    cdef void add_changes(self) noexcept nogil
     cdef void commit(self, Py_ssize_t leaver, Py_ssize_t heir) noexcept nogil
     cdef int fail(self, int outcome) except -1 with gil

@@ -8,7 +8,7 @@ from koil._core.state import read_array
 
 cimport cython
 from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
@@ -22,7 +22,7 @@ cdef double SMALLEST_WEIGHT = 1e-150
 # much is growing without bound.
 cdef double LARGEST_SHORTFALL = 1e12
 
-VIOLATOR = np.dtype([("slot", np.intp), ("similarity", float), ("change", float)], True)
+VIOLATOR = np.dtype([("slot", np.intp), ("change", float)], True)
 
 
 @cython.final
@@ -54,7 +54,7 @@ cdef class PairwiseLearner(Learner):
         self.scale = 1.0
         self.values = zeros((0,))
         self.grow(self.buffers.capacity)
-        self.summarise_values()
+        self.forget_summaries()
 
     cdef int plan(
         self, const Row* x, int side, double weight, double* score
@@ -108,7 +108,7 @@ cdef class PairwiseLearner(Learner):
         return simd.dot(&self.buffers.weights[0], similarities, self.buffers.size)
 
     cdef inline double to_score(self, double value) noexcept nogil:
-        return self.scale * (value - self.midpoint)
+        return self.scale * (value - self.midpoint())
 
     cdef inline double learning_rate(self) noexcept nogil:
         if self.eta_falls:
@@ -120,24 +120,25 @@ cdef class PairwiseLearner(Learner):
         cdef const Py_ssize_t* slots = &self.buffers.members[1 - side, 0]
         cdef const double* similarities = &self.buffers.newcomer_similarities[0]
         cdef const double* values = &self.values[0]
-        cdef Violator* kept = &self.violators[0]
-        cdef double y = sign(side), to_beat = -INFINITY, similarity
+        cdef Py_ssize_t* suspects = &self.suspects[0]
+        cdef double* likeness = &self.scratch[0]
+        cdef double y = sign(side), worst = -INFINITY, margin
         cdef double limit = y * value - 1.0 / self.scale
-        cdef Py_ssize_t i, place, n = 0, n_neighbors = self.n_neighbors
+        cdef Py_ssize_t i, slot, best, n = 0
 
-        if y * self.worst[1 - side] > limit:
+        # No branch here depends on the data, which would make it a guess.
+        if self.worst[1 - side] > limit:
             for i in range(self.buffers.count[1 - side]):
-                similarity = similarities[slots[i]]
-                if (similarity > to_beat) & (y * values[slots[i]] > limit):
-                    n = min(n + 1, n_neighbors)
-                    place = n - 1
-                    while place > 0 and kept[place - 1].similarity < similarity:
-                        kept[place] = kept[place - 1]
-                        place -= 1
-                    kept[place].slot, kept[place].similarity = slots[i], similarity
-                    if n == n_neighbors:
-                        to_beat = kept[n - 1].similarity
-        self.n_violators = n
+                slot = slots[i]
+                suspects[n], likeness[n] = slot, similarities[slot]
+                margin = y * values[slot]
+                n += margin > limit
+                worst = max(worst, margin)
+            self.worst[1 - side] = worst
+        self.n_violators = min(n, self.n_neighbors)
+        for i in range(self.n_violators):
+            best = simd.first_largest(likeness, n)
+            self.violators[i].slot, likeness[best] = suspects[best], -INFINITY
 
     cdef double share_gradient(
         self, int side, double value, double size
@@ -165,7 +166,8 @@ cdef class PairwiseLearner(Learner):
         cdef const double* weights = &self.buffers.weights[0]
         cdef double* values = &self.new_values[0]
         cdef Py_ssize_t i, newcomer = self.buffers.size
-        memcpy(values, &self.values[0], (newcomer + 1) * sizeof(double))
+        self.changes.values, self.changes.n = &self.values[0], 0
+        values[newcomer] = self.values[newcomer]
         for i in range(self.n_violators):
             self.plan_change(self.violators[i].slot, self.violators[i].change)
         if leaver != newcomer:
@@ -174,15 +176,28 @@ cdef class PairwiseLearner(Learner):
                 self.plan_change(leaver, -weights[leaver])
         if heir != NOBODY:
             self.plan_change(heir, weights[leaver])
+        self.add_changes()
         # Squaring overflows early, which leaves room to score with what is kept.
         return isfinite(simd.dot(values, values, newcomer + 1))
 
     cdef inline int plan_change(self, Py_ssize_t slot, double change) except -1 nogil:
         cdef Py_ssize_t newcomer = self.buffers.size
         cdef const double* row = self.buffers.similarities(slot, &self.scratch[0])
-        simd.add_multiple(&self.new_values[0], row, newcomer, change)
+        self.changes.rows[self.changes.n] = row
+        self.changes.factors[self.changes.n] = change
+        self.changes.n += 1
+        if self.changes.n == MAX_CHANGES or row == &self.scratch[0]:
+            self.add_changes()
         self.new_values[newcomer] += change * self.buffers.newcomer_similarities[slot]
         return 0
+
+    cdef inline void add_changes(self) noexcept nogil:
+        cdef Changes* due = &self.changes
+        cdef double* values = &self.new_values[0]
+        simd.add_multiples(
+            values, due.values, self.buffers.size, due.rows, due.factors, due.n
+        )
+        due.values, due.n = values, 0
 
     cdef void commit(self, Py_ssize_t leaver, Py_ssize_t heir) noexcept nogil:
         cdef double* weights = &self.buffers.weights[0]
@@ -194,24 +209,29 @@ cdef class PairwiseLearner(Learner):
         memcpy(&self.values[0], &self.new_values[0], (newcomer + 1) * sizeof(double))
         if leaver != newcomer:
             self.values[self.buffers.store_newcomer(leaver)] = self.new_values[newcomer]
-        self.summarise_values()
+        self.forget_summaries()
 
-    cdef void summarise_values(self) noexcept nogil:
+    cdef inline void forget_summaries(self) noexcept nogil:
+        self.known_midpoint = NAN
+        self.worst[NEGATIVE] = self.worst[POSITIVE] = INFINITY
+
+    cdef double midpoint(self) noexcept nogil:
+        """Half way between the sides' mean values."""
         cdef const double* values = &self.values[0]
         cdef const Py_ssize_t* slots
-        cdef double y, total, lowest
+        cdef double total, midpoint = 0.0
         cdef Py_ssize_t i
         cdef int side
-        self.midpoint = 0.0
-        for side in range(2):
-            slots, y = &self.buffers.members[side, 0], sign(side)
-            total, lowest = 0.0, INFINITY
-            for i in range(self.buffers.count[side]):
-                total += values[slots[i]]
-                lowest = min(lowest, y * values[slots[i]])
-            self.worst[side] = y * lowest
-            if self.buffers.count[NEGATIVE] and self.buffers.count[POSITIVE]:
-                self.midpoint += 0.5 * total / self.buffers.count[side]
+        if not isnan(self.known_midpoint):
+            return self.known_midpoint
+        if self.buffers.count[NEGATIVE] and self.buffers.count[POSITIVE]:
+            for side in range(2):
+                slots, total = &self.buffers.members[side, 0], 0.0
+                for i in range(self.buffers.count[side]):
+                    total += values[slots[i]]
+                midpoint += 0.5 * total / self.buffers.count[side]
+        self.known_midpoint = midpoint  # threads that score would all write the same
+        return midpoint
 
     cdef int upkeep(self) except -1 nogil:
         cdef int64_t period = 4096
@@ -227,6 +247,7 @@ cdef class PairwiseLearner(Learner):
         self.values = enlarged(self.values, (capacity + 1,))
         self.new_values = zeros((capacity + 1,))
         self.scratch = zeros((capacity + 1,))
+        self.suspects = zeros((capacity + 1,), np.intp)
         self.violators = np.zeros(min(self.n_neighbors, capacity), dtype=VIOLATOR)
         if capacity > self.buffers.capacity:
             self.buffers.grow(capacity)
@@ -241,7 +262,7 @@ cdef class PairwiseLearner(Learner):
             if fabs(weights[slot]) < SMALLEST_WEIGHT:
                 weights[slot] = 0.0
         self.scale = 1.0
-        self.summarise_values()
+        self.forget_summaries()
 
     cdef int recompute_values(self) except -1 nogil:
         """Drop the rounding errors that updating the values has gathered."""
@@ -252,7 +273,7 @@ cdef class PairwiseLearner(Learner):
             )
         if isfinite(simd.dot(&self.new_values[0], &self.new_values[0], n)):
             memcpy(&self.values[0], &self.new_values[0], n * sizeof(double))
-            self.summarise_values()
+            self.forget_summaries()
         return 0
 
     cdef int step(
@@ -299,7 +320,7 @@ cdef class PairwiseLearner(Learner):
         return vectors, weights, [len(side) for side in sides]
 
     def intercept(self):
-        return 0.0 - self.scale * self.midpoint
+        return 0.0 - self.scale * self.midpoint()
 
     def is_blind(self):
         return self.buffers.is_blind()
@@ -322,7 +343,7 @@ cdef class PairwiseLearner(Learner):
         self.scale = read_array(state, "scale", ())
         if not 0.0 < self.scale <= 1.0:
             raise ValueError(f"The saved 'scale' is {self.scale}, outside (0, 1].")
-        self.summarise_values()
+        self.forget_summaries()
 
 
 cdef inline double sign(int side) noexcept nogil:
