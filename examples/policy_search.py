@@ -38,7 +38,7 @@ class Ageing(Policy):
 class InUse(Policy):
     """A cost fades while no newcomer comes near."""
 
-    def __init__(self, half_life=25.0):
+    def __init__(self, half_life=100.0):
         self.half_life = half_life
 
     def evict(self, view):

@@ -118,10 +118,10 @@ class InUse(_InUse, Policy):
 
     Parameters
     ----------
-    half_life : float, default=25.0
+    half_life : float, default=100.0
         The idle rows that halve a cost. It is stretched by the square root of the mean
         weight over the newcomer's, so a model that learns slowly also waits longer.
     """
 
-    def __init__(self, half_life=25.0):
+    def __init__(self, half_life=100.0):
         self.half_life = half_life
