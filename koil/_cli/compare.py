@@ -157,7 +157,8 @@ def _draw(comparison: Comparison, by_budget: Comparison) -> Any:
     n_across = min(n_panels, _PANELS_ACROSS)
     figure, grid = new_panels(-(-n_panels // n_across), n_across)
     plot.auc_against_budget(by_budget, ax=grid.flat[0])
-    grid.flat[0].set_title("all streams" if len(streams) > 1 else streams[0])
+    title = "all streams" if len(streams) > 1 else streams[0]
+    grid.flat[0].set_title(title, parse_math=False)
     for stream, ax in zip(streams, grid.flat[1:], strict=False):
         plot.auc_along_stream(comparison, stream, ax=ax)
     for ax in grid.flat[n_panels:]:

@@ -7,7 +7,7 @@ import numpy as np
 from koil._extras import require
 from koil._parameters import check_choice
 from koil.evaluation import Comparison
-from koil.plot._metrics import axes_or_new
+from koil.plot._metrics import add_legend, axes_or_new
 from koil.plot._models import auc_against
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def auc_along_stream(
         auc = np.ma.masked_invalid(measured.segments).mean(axis=0).filled(np.nan)
         rows = np.linspace(0, measured.n_rows, len(auc) + 1)[1:]
         auc_against(rows, auc, xlabel="Rows seen", label=result.name, ax=ax)
-    ax.set_title(stream)
+    ax.set_title(stream, parse_math=False)
     _count_rows(ax.xaxis)
     return ax
 
@@ -88,7 +88,7 @@ def buffers_over_time(comparison: Comparison, stream: str | None = None) -> "Fig
     norm = colours.LogNorm(_FAINTEST * largest, largest, clip=True)
     style = {"s": 3, "marker": "s", "lw": 0, "cmap": "viridis_r", "norm": norm}
     for result, history, column in zip(comparison, histories, grid.T, strict=True):
-        column[0].set_title(result.name)
+        column[0].set_title(result.name, parse_math=False)
         for side, (name, colour) in enumerate(_CLASSES):
             kept = history[history["positive"] == side]
             now, weights = kept["n_seen"], np.abs(kept["weight"])
@@ -103,9 +103,9 @@ def buffers_over_time(comparison: Comparison, stream: str | None = None) -> "Fig
         ax.set_ylabel(label)
     for axis in [grid[0, 0].xaxis, *(ax.yaxis for ax in grid[:3, 0])]:
         _count_rows(axis)
-    grid[2, 0].legend(loc="upper left")
+    add_legend(grid[2, 0], loc="upper left")
     figure.colorbar(dots, ax=grid[:2], label="|Weight|")
-    figure.suptitle(stream)
+    figure.suptitle(stream, parse_math=False)
     return figure
 
 
