@@ -1,20 +1,11 @@
-"""The policies and kernels that are benchmarked. Add your own here."""
+"""The policies and kernels that are benchmarked: all that have a name.
+
+That includes those of any package that is installed beside koil.
+"""
 
 from benchmarks.models import Weakest
+from koil.kernels._base import registry as kernels
+from koil.policies._base import registry as policies
 
-POLICIES = {
-    "rs": "rs",
-    "rs++": "rs++",
-    "fifo": "fifo",
-    "fifo++": "fifo++",
-    "least-loss": "least-loss",
-    "python": Weakest(),
-}
-
-KERNELS = {
-    "gaussian": "gaussian",
-    "laplacian": "laplacian",
-    "multiscale": "multiscale",
-    "linear": "linear",
-    "polynomial": "polynomial",
-}
+POLICIES = {name: name for name in policies.names()} | {"python": Weakest()}
+KERNELS = {name: name for name in kernels.names()}
