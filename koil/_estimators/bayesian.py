@@ -135,7 +135,7 @@ class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
         self, x: ArrayLike
     ) -> tuple[NDArray[np.int64], NDArray[np.uint8], NDArray[np.float64]]:
         """For each stored vector: the rows learned before it, its side, and k(v, x)."""
-        matrix = self._check_scored(as_one_row(x))
+        matrix = as_one_row(x)
         with self._fitted_learner() as learner:
             return learner.similar(matrix)
 

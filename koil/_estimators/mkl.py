@@ -171,7 +171,7 @@ class MKLClassifier(StreamClassifier):
         That is a mean over the kernels, by `weights_`. Arrivals are negative for rows
         that were saved in format 1, which did not record them.
         """
-        row = self._check_scored(as_one_row(x))
+        row = as_one_row(x)
         with self._fitted_learner() as ensemble:
             buffers = [member.buffers for member in ensemble.learners]
             vectors, positive, _ = zip(*(b.stored() for b in buffers), strict=True)

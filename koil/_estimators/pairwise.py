@@ -112,7 +112,7 @@ class KOILClassifier(SupportVectorsMixin, StreamClassifier):
 
     def _similar(self, x: ArrayLike) -> tuple[NDArray[Any], ...]:
         """Each stored vector's arrival, its side and its likeness to the row `x`."""
-        row = self._check_scored(as_one_row(x))
+        row = as_one_row(x)
         with self._fitted_learner() as learner:
             vectors, positive, arrivals = learner.buffers.stored()
             [alike] = likeness([learner.buffers.kernel], row, vectors, learner.sparse)

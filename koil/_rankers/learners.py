@@ -24,7 +24,7 @@ LEARNERS: dict[str, type[StreamClassifier]] = {
 }
 _HAVE_GAMMA = Gaussian, Laplacian, Multiscale, Polynomial
 # On long streams the paper's learners rank best with a kernel this much wider.
-_WIDENING = 3.0
+_WIDENING = 4.0
 _RUNG = 4.0  # between the gammas of like kernels
 
 
@@ -34,12 +34,12 @@ def make_learner(name: str) -> StreamClassifier:
         return BayesianKOILClassifier()
     if name == "koil":
         return KOILClassifier(
-            kernel=Multiscale(), policy="rs++", n_neighbors=50, C=16.0, eta=5e-4
+            kernel=Multiscale(), policy="in-use", n_neighbors=50, C=6.0, eta=1e-3
         )
     if name == "mkl":
         return MKLClassifier(
             kernels=[Gaussian() for _ in range(4)],
-            policy="rs++",
+            policy="in-use",
             n_neighbors=50,
             C=8.0,
             eta=1e-4,
