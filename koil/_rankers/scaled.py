@@ -24,6 +24,7 @@ __all__ = ["ScaledRanker", "make_learner"]
 
 # `run` returns to Python this often, which answers Ctrl-C and bounds memory.
 _LESSONS_AT_ONCE = 2048
+_FEW_ROWS = 256  # not worth cutting into blocks, or sharing among threads
 
 
 class ScaledRanker(Ranker):
@@ -115,7 +116,7 @@ class ScaledRanker(Ranker):
         return self._calibration is not None or scales_itself(self.learner)
 
     def score(self, X: Rows) -> Floats:
-        return self.learner._score(self._prepared(X), self._core())
+        return self._score_prepared(self._prepared(X))
 
     def score_one(self, x: Floats) -> float:
         row = x if self._fixed is None else self._fixed.transform(x)
@@ -147,7 +148,7 @@ class ScaledRanker(Ranker):
             )
             n_done = n_scored[-1]
             self.learner._review()
-        scores[n_done:] = self.learner._score(rows[n_done:], self._core())
+        scores[n_done:] = self._score_prepared(rows[n_done:])
         return scores, X
 
     def observe_one(self, x: Floats) -> tuple[float, Floats]:
@@ -185,9 +186,7 @@ class ScaledRanker(Ranker):
             lines, cells = np.nonzero(~masks[:, places])
             parts = row.data[cells], (lines, row.indices[cells])
             rows = sparse.csr_array(parts, (len(masks), row.shape[1]))
-        scores = np.empty(len(masks))
-        self._core().score_rows([rows], scores)
-        return scores
+        return self._score_prepared(rows)
 
     def similar(self, x: Rows, n: int) -> tuple[Integers, Integers, Floats]:
         row = self._prepared_row(x)
@@ -256,6 +255,13 @@ class ScaledRanker(Ranker):
         if self.learner._changed:
             self.learner._adopt_changes()
         return self._core()
+
+    def _score_prepared(self, rows: Rows) -> Floats:
+        if rows.shape[0] > _FEW_ROWS:
+            return self.learner._score(rows, self._core())
+        scores = np.empty(rows.shape[0])
+        self._core().score_rows([rows], scores)
+        return scores
 
     def _prepared(self, X: Rows) -> Rows:
         """The rows as `_core` takes them."""
