@@ -70,7 +70,7 @@ def holds_dates(sample: ColumnSample) -> bool:
 
 
 def holds_yes_and_no(sample: ColumnSample) -> bool:
-    if sample.share(TRUTH.__contains__) < 1:
+    if not TRUTH.keys() >= {*sample.probes} or sample.share(TRUTH.__contains__) < 1:
         return False
     # A lone "f" or "n" could as well stand for female or north.
     counts = sample.counts

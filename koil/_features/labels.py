@@ -12,7 +12,7 @@ from koil._features.plain import plain, text_of
 from koil._features.readers import BadCell
 from koil._features.report import Reporter, listed, shown
 from koil._features.scanner import Scanner
-from koil._features.series import as_series, plain_values, scanned
+from koil._features.series import as_series, count_texts, scanned
 
 UNLABELLED = -1
 
@@ -108,9 +108,9 @@ def infer_classes(
     positives, negatives = spellings(positive), spellings(negative)
     if not positives and not negatives:
         report = report or Reporter()
-        values = plain_values(as_series(labels))
+        values = as_series(labels)
         found: dict[str, str] = {}
-        for text in dict.fromkeys(map(text_of, values)):
+        for text in count_texts(values):
             found.setdefault(label_key(text), text.strip())
         for blank in MISSING | set(missing):
             found.pop(blank, None)

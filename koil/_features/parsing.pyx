@@ -1,7 +1,7 @@
 """Numbers and dates that are written plainly."""
 
 from cpython.conversion cimport PyOS_string_to_double
-from libc.math cimport NAN, fabs, floor, isfinite, isnan
+from libc.math cimport NAN, fabs, floor, fma, fmod, isfinite, isnan
 from libc.stdint cimport int64_t, uint64_t
 
 from koil._features.hashing cimport hash_whole
@@ -16,17 +16,17 @@ cdef double[23] POWERS_OF_TEN = [float(10 ** int(power)) for power in range(23)]
 
 cdef double parse_number(Text text, Py_ssize_t n, unsigned char mark) except? -1:
     """Return the correctly rounded value of text like -12.5e3, or NaN for other."""
-    cdef Py_ssize_t i = text[0] in b"+-", n_digits = 0, n_decimals = 0
+    cdef Py_ssize_t i = text[0] in b"+-", n_digits = 0, power = 0, start
     cdef uint64_t digits = 0
-    cdef bint in_fraction = False
-    cdef double value
+    cdef bint in_fraction = False, fits = True
     if n > LONGEST_NUMBER:
         return NAN
     while i < n:
         if is_digit(text[i]):
+            fits &= digits < 1_000_000_000_000_000_000ULL
             digits = 10 * digits + (text[i] - c'0')
             n_digits += 1
-            n_decimals += in_fraction
+            power -= in_fraction
         elif text[i] == mark and mark and n_digits and not in_fraction:
             in_fraction = True
         else:
@@ -34,11 +34,16 @@ cdef double parse_number(Text text, Py_ssize_t n, unsigned char mark) except? -1
         i += 1
     if n_digits == 0:
         return NAN
-    if i == n and n_digits <= 19 and digits < <uint64_t>EXACT:
-        value = digits / POWERS_OF_TEN[n_decimals]  # Both are exact: one rounding.
+    if i < n:
+        if i + 1 == n or text[i] not in b"eE":
+            return NAN
+        start = i + 1 + (text[i + 1] in b"+-")
+        if not 0 < n - start < 4 or digits_at(text + start, n - start) < 0:
+            return NAN
+        power += (-1 if text[i + 1] == c'-' else 1) * digits_at(text + start, n - start)
+    cdef double value = scaled(digits, power) if fits else NAN
+    if not isnan(value):
         return -value if text[0] == c'-' else value
-    if i < n and not is_exponent(text + i, n - i):
-        return NAN
     cdef char[LONGEST_NUMBER + 1] copy
     for i in range(n):
         copy[i] = c'.' if text[i] == mark else text[i]
@@ -46,11 +51,21 @@ cdef double parse_number(Text text, Py_ssize_t n, unsigned char mark) except? -1
     return PyOS_string_to_double(copy, NULL, NULL)
 
 
-cdef bint is_exponent(Text text, Py_ssize_t n) noexcept nogil:
-    if n < 2 or text[0] not in b"eE":
-        return False
-    cdef Py_ssize_t start = 1 + (text[1] in b"+-")
-    return 0 < n - start < 4 and digits_at(text + start, n - start) >= 0
+cdef inline double scaled(uint64_t digits, Py_ssize_t power) noexcept nogil:
+    """Return digits times ten to the power, or NaN if its rounding is in doubt."""
+    if not -22 <= power <= 22:
+        return NAN
+    cdef double high = digits, factor = POWERS_OF_TEN[max(power, -power)]
+    if high < EXACT:  # Both are exact, so there is one rounding.
+        return high * factor if power > 0 else high / factor
+    if power > 0:
+        return NAN
+    # Mend the quotient by its exact remainder, unless that comes close to a tie.
+    cdef double low = <int64_t>(digits - <uint64_t>high), value = high / factor
+    cdef double step = (fma(-value, factor, high) + low) / factor
+    if value + step * (1 + 1e-9) != value + step * (1 - 1e-9):
+        return NAN
+    return value + step
 
 
 cdef inline int digits_at(Text text, Py_ssize_t n) noexcept nogil:
@@ -190,11 +205,15 @@ cdef double parse_date(
         return NAN
     if sizes[0] == 4:
         return valid_days(parts[0], parts[1], parts[2])
-    if sizes[2] == 4 and (mark == c'.' or first == c'd'):
+    if sizes[0] > 2 or sizes[2] not in (2, 4):
+        return NAN
+    if sizes[2] == 2:
+        if mark == c'.' and sizes[0] + sizes[1] < 4:
+            return NAN
+        parts[2] += 2000 if parts[2] < 69 else 1900
+    if mark == c'.' or first == c'd':
         return valid_days(parts[2], parts[1], parts[0])
-    if sizes[2] == 4 and first == c'm':
-        return valid_days(parts[2], parts[0], parts[1])
-    return NAN
+    return valid_days(parts[2], parts[0], parts[1]) if first == c'm' else NAN
 
 
 cdef inline double valid_days(int year, int month, int day) noexcept nogil:
@@ -205,7 +224,7 @@ cdef inline double valid_days(int year, int month, int day) noexcept nogil:
 
 
 cdef double parse_clock(Text text, Py_ssize_t n) noexcept nogil:
-    """Return the seconds in 9:30, 09:30:15.25Z or 09:30+01:00, or NaN."""
+    """Return the seconds in 9:30 pm, 09:30:15.25Z or 09:30+01:00, or NaN."""
     cdef Py_ssize_t i = 4 if n > 1 and text[1] == c':' else 5
     cdef double seconds = parse_minutes(text, i) if n >= i else NAN
     cdef int second
@@ -217,6 +236,10 @@ cdef double parse_clock(Text text, Py_ssize_t n) noexcept nogil:
             i += 1
             while i < n and is_digit(text[i]):
                 i += 1
+    if i == n - 3 and text[i] == c' ' and text[i + 1] in b"aApP":
+        if text[i + 2] not in b"mM" or not seconds < 13 * 3600:
+            return NAN
+        return fmod(seconds, 12 * 3600) + 12 * 3600 * (text[i + 1] in b"pP")
     if i == n or (i == n - 1 and text[i] == c'Z'):
         return seconds
     if i == n - 6 and text[i] in b"+-":

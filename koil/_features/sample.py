@@ -16,12 +16,12 @@ from koil._features.columns import Column
 from koil._features.plain import Plain, plain, text_of
 from koil._features.quantities import MomentReader, NumberReader
 from koil._features.readers import BadCell, Setting
-from koil._features.series import Series, plain_values, scanned
+from koil._features.series import Series, count_texts, plain_values, scanned
 
 Floats = NDArray[np.float64]
 
 _PROBES = 24
-_BARE = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d+)?")
+_BARE = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d+)?", re.ASCII)
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?")
 
 
@@ -91,7 +91,7 @@ class ColumnSample:
 
     @cached_property
     def spellings(self) -> Counter[str]:
-        return Counter(map(text_of, plain_values(self.present)))
+        return count_texts(self.present)
 
     def spread(self, n_values: int) -> list[str]:
         """Return up to so many texts, from all over the sample."""
@@ -132,6 +132,9 @@ class ColumnSample:
         is_decimal = any(read_number(text)[0] for text in self.counts)
         units = {}
         for text in self.counts if is_decimal else ():
+            if _BARE.fullmatch(text):
+                units[text] = ""
+                continue
             readings, unit = read_number(as_decimal(text))
             if readings or _PLAIN_NUMBER.fullmatch(text):
                 units[text] = unit

@@ -1,5 +1,6 @@
 """One column's values, in a form that the scanners can walk."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any, Self, TypeAlias
@@ -121,6 +122,16 @@ def plain_values(series: Series) -> list[Plain]:
         texts = np.datetime_as_string(series.astype(f"M8[{unit}]")).tolist()
         return [None if text == "NaT" else text.replace("T", " ") for text in texts]
     return [value if type(value) is str else plain(value) for value in series.tolist()]
+
+
+def count_texts(series: Series) -> Counter[str]:
+    """Count the values as a file would spell them, in order of appearance."""
+    if isinstance(series, Texts) or series.dtype.kind not in "if":
+        return Counter(
+            v if type(v) is str else text_of(v) for v in plain_values(series)
+        )
+    counts = Counter(plain_values(series))
+    return Counter({text_of(value): count for value, count in counts.items()})
 
 
 def holds_days(moments: NDArray[Any]) -> bool:

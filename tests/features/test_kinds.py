@@ -186,7 +186,7 @@ def test_an_empty_column_takes_whatever_comes():
 def test_case_is_kept_on_request():
     data = records(x=["Sh", "sH", "S", "NA"] * 20)
     with pytest.warns(
-        InputWarning, match="'x' often has both 'Sh' and 'sH'.*keep_case"
+        InputWarning, match=r"'x' often has both 'Sh' and 'sH'.*keep_case"
     ):
         merged = encode(data)
     assert merged[0] == merged[1]
@@ -199,7 +199,7 @@ def test_case_is_kept_on_request():
 
 def test_ever_new_keys_make_no_columns():
     data = [{"amount": i * 7 % 9 / 2, f"seen_{i}": 1} for i in range(N)]
-    with pytest.warns(InputWarning, match="200 fields .* are left out"):
+    with pytest.warns(InputWarning, match=r"200 fields .* are left out"):
         assert schema_of(data).names == ["amount"]
     data = [{"amount": 0.5, f"seen_{i // 2}": 1} for i in range(2000)]
     with pytest.warns(InputWarning, match="left out"):
@@ -207,7 +207,7 @@ def test_ever_new_keys_make_no_columns():
 
 
 def test_a_stray_list_is_a_fault():
-    with pytest.raises(InputError, match="Row 2: .*'x' is not one number"):
+    with pytest.raises(InputError, match=r"Row 2: .*'x' is not one number"):
         cells([0.5, 1.5, [2]])
 
 

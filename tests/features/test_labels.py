@@ -65,7 +65,7 @@ def test_a_third_label_changes_nothing():
 def test_classes_that_cannot_be():
     with pytest.raises(ValueError, match="named by both"):
         infer_classes([], positive=True, negative=[0, 1.0])
-    with pytest.raises(InputError, match="positive one.*`negative=`"):
+    with pytest.raises(InputError, match=r"positive one.*`negative=`"):
         infer_classes(["a", "b", "c"])
 
 

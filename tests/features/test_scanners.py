@@ -14,8 +14,9 @@ from koil._features.readers import BadCell, Setting
 NUMBERS = st.from_regex(
     r" ?[-+]?[0-9]{0,20}[.,]?[0-9]{0,20}([eE][-+]?[0-9]{1,3})? ?", fullmatch=True
 )
-DAY = r"(20|19|09)[0-9]{2}-[01][0-9]-[0-3][0-9]|[0-3]?[0-9][/.][01]?[0-9][/.]20[0-9]{2}"
-CLOCK = r"[0-2]?[0-9]:[0-6][0-9](:[0-6][0-9](\.[0-9]{0,4})?)?(Z|[-+][0-2][0-9]:[03]0)?"
+DAY = r"[012][09][0-9]{2}-[01][0-9]-[0-3][0-9]|([0-2]?[0-9][/.]){2}(20)?[0-9]{2}"
+ZONE = r"Z| [ap]m|[-+][0-2][0-9]:[03]0"
+CLOCK = rf"[0-2]?[0-9]:[0-6][0-9](:[0-6][0-9](\.[0-9]*)?)?({ZONE})?"
 VALUES = st.one_of(
     NUMBERS,
     st.from_regex(rf"({DAY})([T ]{CLOCK})?", fullmatch=True),
@@ -57,6 +58,17 @@ def test_a_scanner_agrees_with_its_reader(values):
             expected[0, : len(cells)] = cells
             reader.scan_objects([value], found)
             assert np.array_equal(found, expected, equal_nan=True), (column, value)
+
+
+def test_long_numbers_are_rounded_correctly():
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=3000) * 10.0 ** rng.integers(-8, 19, size=3000)
+    texts = [format(v, form) for v in numbers for form in (".17g", ".18e", ".6e")]
+    texts += [f"{2**52 + i}.5{tail}" for i in range(4) for tail in ("", "01")]
+    texts += [str(2**53 + i) for i in range(8)] + ["9999999999999999999", "1" * 20]
+    found = np.empty((len(texts), 1))
+    _READERS["number"](Column("x", "number"), Setting()).scan_objects(texts, found)
+    assert found.ravel().tolist() == list(map(float, texts))
 
 
 def reference_hash(text):

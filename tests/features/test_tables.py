@@ -164,7 +164,7 @@ def test_text_is_read_by_its_columns_style():
 @pytest.mark.parametrize(
     ("column", "expected"),
     [
-        (pa.array([MOMENT, None], pa.timestamp("ns", "Asia/Kolkata")), "2024-01-31 09:30:00"),
+        (pa.array([MOMENT, None], pa.timestamp("ns", "CET")), "2024-01-31 09:30:00"),
         (pa.array([date(2024, 1, 31), None]), "2024-01-31"),
         (pa.array([time(9, 30), None]), "09:30:00"),
         (pa.array([timedelta(minutes=2), None]), 120),
@@ -251,7 +251,7 @@ def test_arrays_have_numbered_columns():
     ],
 )
 def test_repeated_names_are_refused(data):
-    with pytest.raises(InputError, match="ore than one .* is called"):
+    with pytest.raises(InputError, match=r"ore than one .* is called"):
         schema_of(data)
 
 

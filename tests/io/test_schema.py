@@ -183,7 +183,7 @@ def test_a_schema_from_python_resumes_from_a_file():
     expected = Encoder(schema).encode(as_table(rows), learning=True)
     text = "City,note,Price,y\nA,,0.5,ok\nb,,1.5,bad\n"
     np.testing.assert_array_equal(read(text, schema=schema, frozen=True).X, expected)
-    with pytest.raises(ValueError, match="no label column.*`label=`"):
+    with pytest.raises(ValueError, match=r"no label column.*`label=`"):
         read(text, schema=schema)
     for known in (schema, schema.with_label(None, Classes(["bad"]))):
         result = read(text, schema=through_json(known), label="y", positive="bad")
