@@ -1,7 +1,6 @@
 """How often an alert's first reason is its planted cause, and what a reason costs."""
 
 import argparse
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -59,8 +58,8 @@ def share_right(learner: str, cause: str, n_rows: int, seed: int = 0) -> float:
     return float(np.mean([reason.column == cause for reason in firsts]))
 
 
-def costs(learners: Sequence[str], n_rows: int) -> list[list[str]]:
-    """Each learner's time for one row, and its ratios to LightGBM's."""
+def costs(learner: str, n_rows: int) -> list[str]:
+    """The time for one row without and with similar cases, and against LightGBM's."""
     import lightgbm
     import pandas as pd
 
@@ -69,26 +68,18 @@ def costs(learners: Sequence[str], n_rows: int) -> list[list[str]]:
     for name in ("customer", "shop", "country", "channel", "memo"):
         frame[name] = pd.factorize(frame[name])[0]
     X, some = frame.to_numpy(float), range(200)
-    booster = lightgbm.LGBMClassifier(verbose=-1, n_jobs=1)
-    booster = booster.fit(X, y, categorical_feature=[0, 1, 2, 3]).booster_
-    lines = []
-    for learner in learners:
-        explain = koil.Detector(learner=learner, random_state=0).fit(records, y).explain
-        theirs, *ours = in_turns(
-            lambda: [
-                booster.predict(X[i : i + 1], pred_contrib=True, num_threads=1)
-                for i in some
-            ],
-            lambda f=explain: [f(records[i], n_similar=0) for i in some],
-            lambda f=explain: [f(records[i]) for i in some],
-        )
-        lines.append(
-            [
-                f"{np.median(t) / len(some) * 1e3:.2f} ms ({median_ratio(t, theirs):.2f})"
-                for t in ours
-            ]
-        )
-    return lines
+    peer = lightgbm.LGBMClassifier(verbose=-1, n_jobs=1)
+    predict = peer.fit(X, y, categorical_feature=[0, 1, 2, 3]).booster_.predict
+    explain = koil.Detector(learner=learner, random_state=0).fit(records, y).explain
+    theirs, *ours = in_turns(
+        lambda: [predict(X[i : i + 1], pred_contrib=True, num_threads=1) for i in some],
+        lambda: [explain(records[i], n_similar=0) for i in some],
+        lambda: [explain(records[i]) for i in some],
+    )
+    return [
+        f"{1e3 * np.median(t) / len(some):.2f} ms ({median_ratio(t, theirs):.2f})"
+        for t in ours
+    ]
 
 
 def main() -> None:
@@ -98,8 +89,12 @@ def main() -> None:
 
     header = ["learner", *CAUSES.values(), "time", "with cases"]
     rows = [
-        [learner, *(f"{share_right(learner, c, 45_000):.0%}" for c in CAUSES), *times]
-        for learner, times in zip(LEARNERS, costs(LEARNERS, 30_000), strict=True)
+        [
+            learner,
+            *(f"{share_right(learner, cause, 45_000):.0%}" for cause in CAUSES),
+            *costs(learner, 30_000),
+        ]
+        for learner in LEARNERS
     ]
     text = f"{report.table(header, rows)}\n\n{report.machine('lightgbm')}"
     print(text)

@@ -15,8 +15,7 @@ from koil._rankers.scaled import ScaledRanker
 Scorer = Callable[[str, Split, int], NDArray[np.float64]]
 
 LEARNERS = ("koil", "mkl")
-SEEDS = 3
-HEADER = ("AUC", '`"koil"`', "its own scores", '`"mkl"`', "its own scores")
+HEADER = ("sets", '`"koil"`', '`"mkl"`')
 
 
 def own_scores(learner: str, split: Split, seed: int) -> NDArray[np.float64]:
@@ -32,7 +31,7 @@ def detector_scores(learner: str, split: Split, seed: int) -> NDArray[np.float64
 
 
 def aucs(name: str, n_seeds: int) -> list[float]:
-    """One for each column of the table."""
+    """For each learner, the Detector's and then its own."""
     parts = splits(name)
 
     def mean_auc(scorer: Scorer, learner: str) -> float:
@@ -47,13 +46,17 @@ def aucs(name: str, n_seeds: int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true", help="update the docs")
+    parser.add_argument("--seeds", type=int, default=3, help="for each stream")
     args = parser.parse_args()
 
-    lines = {name: aucs(name, SEEDS) for name in STREAMS}
-    lines["**mean of the streams**"] = np.mean(list(lines.values()), axis=0).tolist()
-    small = [aucs(name, 1) for name in PAPER_SETS]
-    lines["**mean of the paper's sets**"] = np.mean(small, axis=0).tolist()
-    rows = [[name, *(f"{auc:.3f}" for auc in line)] for name, line in lines.items()]
+    groups = {"streams": (STREAMS, args.seeds), "paper's": (PAPER_SETS, 1)}
+    rows = []
+    for group, (names, n_seeds) in groups.items():
+        each = [aucs(name, n_seeds) for name in names]
+        for name, line in zip(names, each, strict=True):
+            print(name, np.round(line, 3))
+        means = np.mean(each, axis=0).reshape(-1, 2)
+        rows.append([group, *(f"{whole:.3f} ({own:.3f})" for whole, own in means)])
     text = report.table(HEADER, rows)
     print(text)
     if args.write:

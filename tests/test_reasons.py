@@ -5,6 +5,7 @@ import pytest
 from scipy import sparse
 
 import koil
+from benchmarks.reasons import CAUSES, share_right
 from koil._detector import reasons
 from koil._detector.reasons import Case, Explanation, Reason, contributions
 from koil._rankers.scaled import ScaledRanker
@@ -109,3 +110,9 @@ def test_the_plot_steps_from_the_baseline_to_the_score():
     first, _, last = ax.patches
     assert last.get_x() == WHY.baseline
     assert first.get_x() + first.get_width() == WHY.score
+
+
+@pytest.mark.parametrize("cause", CAUSES)
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_a_detectors_first_reason_is_the_planted_cause(learner, cause):
+    assert share_right(learner, cause, n_rows=6000) >= 0.9

@@ -2,11 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from koil._rankers.base import Floats, Ranker, Rows
+from koil._rankers.base import Floats, Integers, Ranker, Rows
 
 # A row with more columns than the root of this has them ablated in runs.
 _MOST_CELLS = 2**22
@@ -101,10 +103,8 @@ def contributions(ranker: Ranker, x: Rows) -> tuple[float, Floats]:
     scores a column. What is left over is shared in proportion to the parts' sizes.
     """
     places = ranker.ablatable(x)
-    n = min(len(places), max(_MOST_CELLS // max(len(places), 1), _FEWEST_RUNS))
-    runs = np.arange(len(places)) * n // max(len(places), 1)
-    without = np.arange(-1, n)[:, None] == runs
-    scores = ranker.ablate(x, np.concatenate([without, ~without]))
+    runs, masks = _plan(len(places), _MOST_CELLS)
+    scores, n = ranker.ablate(x, masks), len(masks) // 2 - 1
     score, baseline = scores[0], scores[n + 1]
 
     losses, gains = score - scores[1 : n + 1], scores[n + 2 :] - baseline
@@ -117,6 +117,15 @@ def contributions(ranker: Ranker, x: Rows) -> tuple[float, Floats]:
     by_column = np.zeros(ranker.n_columns)
     by_column[places] = (parts / np.bincount(runs))[runs]
     return float(baseline), by_column
+
+
+@lru_cache(maxsize=1)
+def _plan(n_columns: int, most_cells: int) -> tuple[Integers, NDArray[np.bool_]]:
+    """Each column's run; and masks that hide none, each run, all, and all but each."""
+    n_runs = min(n_columns, max(most_cells // max(n_columns, 1), _FEWEST_RUNS))
+    runs = np.arange(n_columns) * n_runs // max(n_columns, 1)
+    without = np.arange(-1, n_runs)[:, None] == runs
+    return runs, np.concatenate([without, ~without])
 
 
 def _caption(reason: Reason) -> str:

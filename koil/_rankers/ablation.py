@@ -8,6 +8,8 @@ from koil._core.memory.tokens import Reading
 from koil._rankers.base import Floats
 from koil._rankers.plan import Plan
 
+_NEVER = int(Reading.NEVER)  # NumPy compares with an enum slowly
+
 
 class Ablation:
     """A hidden column's tokens add what they do, on average, to recent rows."""
@@ -23,13 +25,13 @@ class Ablation:
         """A trace for each mask, of which only the learner's features are changed."""
         # NumPy takes 0.3 ms to read the records' layout from a memoryview.
         plan, families = self._plan, memory.families.base
-        traces, recent = np.tile(trace, (len(masks), 1)), memory.typical_traces()
+        traces, recent = trace[None].repeat(len(masks), 0), memory.typical_traces()
         if not len(recent):
             return traces
         is_hidden = masks @ self._is_source.T > 0
         first, second = families["first"], families["second"]
         is_replaced = is_hidden[:, first["cell"]] | is_hidden[:, second["cell"]]
-        is_replaced &= first["reading"] != Reading.NEVER
+        is_replaced &= first["reading"] != _NEVER
 
         own = memory.contributions(trace[None]).astype(float)
         change = memory.contributions(recent) / len(recent) - own
@@ -44,8 +46,8 @@ class Ablation:
 
         numbers = slice(effects.stop, plan.n_features)
         ordered = np.sort(recent[:, numbers], axis=0)
-        middle = (ordered == ordered).sum(axis=0, keepdims=True) // 2
-        medians = np.take_along_axis(ordered, middle, axis=0)
+        middle = (ordered == ordered).sum(axis=0) // 2
+        medians = ordered[middle, np.arange(len(middle))]
         traces[:, numbers] = np.where(is_hidden[:, numbers], medians, trace[numbers])
         return traces
 

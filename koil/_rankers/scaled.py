@@ -193,7 +193,7 @@ class ScaledRanker(Ranker):
         if self._rescaling is not None:
             row = self._core().scaler.scaled(row)
         lessons, sides, similarities = self.learner._similar(row)
-        best = np.argsort(-similarities, kind="stable")[:n]
+        best = (-similarities).argsort(kind="stable")[:n]
         return lessons[best], sides[best].astype(np.int64), similarities[best]
 
     def get_state(self) -> dict[str, Any]:
