@@ -41,14 +41,18 @@ class Timetable(NamedTuple):
     rows: NDArray[np.int64]
     n_scored: NDArray[np.int64]
 
-    def preceded_by(self, other: "Timetable") -> "Timetable":
-        """Add the lessons of another backlog, which has none of the batch's rows."""
+    def with_others(self, other: "Timetable", *, first: bool) -> "Timetable":
+        """Add the lessons of another backlog, which has none of the batch's rows.
+
+        Between the same two rows, they come `first` or else last.
+        """
         if other.earlier is None:
             return self
         earlier = join([other.earlier, *filter(None, [self.earlier])])
         rows = np.append(other.rows, len(other.rows) + self.rows)
         n_scored = np.append(other.n_scored, self.n_scored)
-        order = np.argsort(n_scored, kind="stable")
+        is_other = rows < len(other.rows)
+        order = np.lexsort([is_other != first, n_scored])
         return Timetable(earlier, rows[order], n_scored[order])
 
 

@@ -37,9 +37,7 @@ class EncodedModel:
 
     def __init__(self, detector: Detector) -> None:
         state = detector._fitted()
-        schema = state.engine.schema
-        if state.labelling is not None:
-            schema = schema.with_label(schema.label, state.labelling.classes)
+        schema = state.labelled_schema
         state.engine.fix_schema(state.engine.schema)
         threshold = state.engine.stream.threshold
         own = {

@@ -88,8 +88,9 @@ class Events:
 
     def label(self, event: Event, y: int) -> Iterator[Event]:
         """Give a waiting event its label, and yield what may now be learned."""
+        is_mixed = False
         if self.negative_after is None:
-            self.pacer.count_reported(y)
+            is_mixed = self.pacer.count_reported(y)
         else:
             self.pacer.taught[event.y or 0] -= 1
             self.pacer.taught[y] += 1
@@ -97,13 +98,19 @@ class Events:
             del self.held[event.y][event.id]
         event.y, event.is_noted = y, False
         self.held[y][event.id] = event
-        if event is self.waiting.oldest():
+        if self.waiting.oldest().y is not None:
             yield from self._in_turn()
-        yield from self._in_proportion()
+        elif is_mixed or not self.held[1 - y]:
+            yield from self._in_proportion()
+        else:  # the second of two groups, which is best learned once it is whole
+            while self.held[0] and self.pacer.excess > 0:
+                yield self._release(self.held[0].oldest(), 0)
 
     def pause(self) -> Iterator[Event]:
         """Yield what may be learned now that a batch of labels is over."""
         self.pacer.guess_share()
+        if self.pacer.is_usual(*map(len, self.held)):
+            yield from self._evenly_mixed()
         yield from self._in_proportion()
 
     def overdue(self, n_rows: int, now: float) -> Iterator[Event]:
@@ -128,18 +135,33 @@ class Events:
                 continue
             # Even a held label goes: alone, it would teach that all rows are its like.
             del self.waiting[event.id]
+            self.pacer.count_taken_ahead(event.row + len(self.waiting))
             if event.y is not None:
                 del self.held[event.y][event.id]
 
     def _presume_negative(self, event: Event) -> Iterator[Event]:
-        if event.y is None:
-            event.y = 0
+        event.y = event.y or 0
+        yield self._release(event, event.y)
         yield from self._in_turn()
         yield from self._in_proportion()
 
     def _in_turn(self) -> Iterator[Event]:
         while self.waiting and (event := self.waiting.oldest()).y is not None:
-            yield self._release(event, event.y)
+            if self.pacer.allows_oldest(event.y, event.row):
+                yield self._release(event, event.y)
+            elif self.held[0]:  # to make room
+                yield self._release(self.held[0].oldest(), 0)
+            else:
+                return
+
+    def _evenly_mixed(self) -> Iterator[Event]:
+        turns = [
+            ((place + 0.5) / len(queue), y, event)
+            for y, queue in enumerate(self.held)
+            for place, event in enumerate(sorted(queue.values(), key=lambda e: e.row))
+        ]
+        for _, y, event in sorted(turns, key=lambda turn: turn[0]):
+            yield self._release(event, y)
 
     def _in_proportion(self) -> Iterator[Event]:
         while any(self.held):
@@ -154,6 +176,8 @@ class Events:
             yield self._release(self.held[y].oldest(), y)
 
     def _release(self, event: Event, y: int) -> Event:
+        if y == 0 and event is not self.waiting.oldest():
+            self.pacer.count_taken_ahead(event.row)
         del self.waiting[event.id]
         self.held[y].pop(event.id, None)
         self.pacer.count_lesson(y)

@@ -164,8 +164,7 @@ class FilePass:
     def _open(self) -> io.Reader:
         state, engine = self._state, self._state.engine
         if state.is_started:
-            classes = state.labelling and state.labelling.classes
-            schema = engine.schema.with_label(engine.schema.label, classes)
+            schema = state.labelled_schema
             reader = io.read(self._source, schema=schema, **self._options)
         else:
             given = {new: state.shaping[old] for old, new in _READER_OPTIONS.items()}

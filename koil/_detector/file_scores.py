@@ -70,7 +70,7 @@ class FileScores:
             options = {"positive": str(state.labelling.positive)} | self._options
             options["features"] = state.names or state.n_columns
         else:
-            options = self._options | {"schema": schema}
+            options = self._options | {"schema": state.labelled_schema}
         self.reader = io.read(self._source, frozen=True, **options)
         return self
 

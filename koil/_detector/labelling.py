@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from koil._features import UNLABELLED, Classes, InputError, LabelEncoder, infer_classes
 from koil._features.labels import identities, spellings
+from koil._labels import find_missing
 
 
 class Labelling:
@@ -36,11 +37,14 @@ class Labelling:
     def infer(cls, labels: NDArray[Any], positive: Any, negative: Any) -> Self:
         """Go by the caller's word, by convention, or else by which label is rarer."""
         try:
-            return cls(infer_classes(labels, positive=positive, negative=negative))
+            self = cls(infer_classes(labels, positive=positive, negative=negative))
+            LabelEncoder(deepcopy(self.classes)).encode(labels)
+            return self
         except InputError as error:
             if labels.dtype.kind in "fc":
                 check_classification_targets(labels)
-            values, counts = np.unique(labels.astype(str), return_counts=True)
+            present = labels[~find_missing(labels)].astype(str)
+            values, counts = np.unique(present, return_counts=True)
             if len(values) > 2:
                 fault = f"Only binary classification is supported. {error}"
                 raise InputError(fault) from None

@@ -111,10 +111,10 @@ def _read_as_numbers(state: State, learner: Any) -> None:
         names = state.names or [f"x{j}" for j in range(width)]
         columns = [Column(name, "number") for name in names]
         layout = TableLayout(None, columns, names, True, None)
-    schema = Schema(layout, None)
+    classes = Classes(spellings(labels[1:]), spellings(labels[:1]))
+    schema = Schema(layout, classes)
     ranker = ScaledRanker.from_format_1(learner, None, names=source_names(schema))
     _start(state, schema, ranker)
-    classes = Classes(spellings(labels[1:]), spellings(labels[:1]))
     state.origin, state.labelling = (
         "learner",
         Labelling(classes, [labels[:1], labels[1:]]),

@@ -12,7 +12,7 @@ from koil._detector.engine import Engine
 from koil._detector.labelling import Labelling
 from koil._detector.recipe import is_sparse
 from koil._estimators.weights import check_weights
-from koil._features import Schema, Table, as_table
+from koil._features import Classes, Schema, Table, as_table
 from koil._features.layouts import SparseLayout
 from koil._features.tables import ColumnTable
 from koil._rankers.base import Rows
@@ -73,6 +73,13 @@ class State:
     def sign(self) -> float:
         """Turns a score for the positive label into one for `classes_[1]`."""
         return 1.0 if self.labelling is None else self.labelling.sign
+
+    @property
+    def labelled_schema(self) -> Schema:
+        """A copy of the schema, by which a file's labels are read as the caller's."""
+        schema = self.engine.schema
+        classes = self.labelling.classes if self.labelling else schema._classes
+        return schema.with_label(schema.label, classes)
 
     @property
     def n_rows_before_stop(self) -> int:
@@ -138,7 +145,8 @@ class State:
     def _first_rows(self, X: Any) -> Table | Rows:
         if sparse.issparse(X):
             matrix = to_csr(X)
-            self.engine.fix_schema(Schema(SparseLayout(0, matrix.shape[1]), None))
+            layout = SparseLayout(0, matrix.shape[1])
+            self.engine.fix_schema(Schema(layout, Classes(["1"])))
             return matrix
         table = as_table(X)
         if not isinstance(table, ColumnTable):

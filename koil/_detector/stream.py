@@ -183,7 +183,7 @@ class Stream:
         timetable = own.timetable(ticks[is_time], batch["due"], horizons[is_time])
         if other:
             plan = other.timetable(ticks[not is_time], times[:0], horizons[not is_time])
-            timetable = timetable.preceded_by(plan)
+            timetable = timetable.with_others(plan, first=is_time)
 
         replay = self._run(X, batch, timetable)
         own.advance(horizons[is_time], batch)
