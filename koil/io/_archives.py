@@ -45,6 +45,7 @@ def open_lone_member(
         if {"[Content_Types].xml", "META-INF/manifest.xml"} & set(names):
             raise report.error("this is a spreadsheet or a document; save it as CSV.")
         data = [member for member in members if _is_data(PurePath(member[1]))]
+        data = data or members
         if len(data) != 1:
             raise report.error(
                 f"an archive must hold one data file, but this holds "

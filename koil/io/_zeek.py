@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from itertools import chain
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from koil._features.names import Names, check_width
@@ -61,7 +62,11 @@ class ZeekTable:
                 for name, kind in zip(fields, types, strict=True)
             ]
             for rows in typed_rows(cells, texts, numbers, faults, self._report):
-                yield rearranged(rows, places)
+                columns = [
+                    _as_flags(column) if kind == "bool" else column
+                    for column, kind in zip(rows.cells.columns, types, strict=True)
+                ]
+                yield rearranged(Chunk.of(columns, rows.lines), places)
 
     def _runs_of_rows(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         """Yield the lines between those with a `#`, and heed these on the way."""
@@ -86,3 +91,9 @@ class ZeekTable:
             self._types = values
         elif keyword in self._missing and values:
             self._missing[keyword] = values[0]
+
+
+def _as_flags(cells: pa.Array) -> pa.Array:
+    """Read T and F as the booleans that the same log has in JSON."""
+    is_known = pc.is_in(cells, pa.array(["T", "F", None]))
+    return cells if is_known.false_count else pc.equal(cells, "T")

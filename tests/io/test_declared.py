@@ -112,6 +112,10 @@ def test_zeek(size):
     assert parsed(spaced, size) == ZEEK_COLUMNS
 
 
+def test_zeek_booleans():
+    assert parsed("#fields\tok\n#types\tbool\nT\nF\n-\n") == {"ok": [True, False, None]}
+
+
 def test_joined_logs_are_matched_by_name():
     later = "#fields\tlabel\tbytes\tts\tparents\tid.resp_p\n"
     later += "#types\tstring\tcount\ttime\tstring\tport\n"
