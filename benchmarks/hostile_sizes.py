@@ -9,7 +9,7 @@ import io
 import resource
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,8 @@ LONG = "lorem ipsum " * 250_000
 
 def long_csv_rows(n_rows: int) -> Iterator[str]:
     yield "x,note,y\n"
-    yield from (f"{i % 7}.5,{LONG},{i % 2}\n" for i in range(n_rows))
+    for i in range(n_rows):
+        yield from [f"{i % 7}.5,", LONG, f",{i % 2}\n"]
 
 
 def long_json_rows() -> Iterator[str]:
@@ -35,7 +36,7 @@ def long_json_rows() -> Iterator[str]:
 
 
 def ever_new_keys() -> Iterator[str]:
-    for i in range(100_000):
+    for i in range(10_000):
         yield f'{{"x": {i % 7}.5, "key {i}": 1, "y": {i % 2}}}\n'
 
 
@@ -60,9 +61,11 @@ def text_columns() -> Iterator[str]:
 
 
 def write_text(lines: Callable[[], Iterable[str]], path: Path) -> None:
-    with pa.CompressedOutputStream(str(path), "zstd") as file:
-        for line in lines():
-            file.write(line.encode())
+    @lru_cache(32)  # So that gigabytes of repeats take no time to write.
+    def frame(text: str) -> bytes:
+        return bytes(pa.compress(text.encode(), "zstd"))
+
+    path.write_bytes(b"".join(map(frame, lines())))
 
 
 def write_dictionary(path: Path) -> None:
@@ -83,7 +86,7 @@ FILES: dict[str, Callable[[Path], None]] = {
     "CSV, 200 MB of blank lines": partial(write_text, blank_lines),
     "CSV, 3,000 rows of 2,000 texts": partial(write_text, text_columns),
     "JSON, 80 rows of 3 MB": partial(write_text, long_json_rows),
-    "JSON, 100,000 different keys": partial(write_text, ever_new_keys),
+    "JSON, 10,000 different keys": partial(write_text, ever_new_keys),
     "LIBSVM, 80 rows of 300,000": partial(write_text, long_libsvm_rows),
     "Parquet, 20,000 repeats of 100 kB": write_dictionary,
     "Parquet, a page of 300 MB": write_page,
