@@ -31,7 +31,7 @@ def long_csv_rows(n_rows: int) -> Iterator[str]:
 
 
 def long_json_rows() -> Iterator[str]:
-    for i in range(80):
+    for i in range(20):
         yield f'{{"x": {i % 7}.5, "note": "{LONG}", "y": {i % 2}}}\n'
 
 
@@ -82,10 +82,10 @@ def write_page(path: Path) -> None:
 
 FILES: dict[str, Callable[[Path], None]] = {
     "CSV, 1,500 rows of 3 MB": partial(write_text, partial(long_csv_rows, 1_500)),
-    "CSV, 80 rows of 3 MB": partial(write_text, partial(long_csv_rows, 80)),
+    "CSV, 20 rows of 3 MB": partial(write_text, partial(long_csv_rows, 20)),
     "CSV, 200 MB of blank lines": partial(write_text, blank_lines),
     "CSV, 3,000 rows of 2,000 texts": partial(write_text, text_columns),
-    "JSON, 80 rows of 3 MB": partial(write_text, long_json_rows),
+    "JSON, 20 rows of 3 MB": partial(write_text, long_json_rows),
     "JSON, 10,000 different keys": partial(write_text, ever_new_keys),
     "LIBSVM, 80 rows of 300,000": partial(write_text, long_libsvm_rows),
     "Parquet, 20,000 repeats of 100 kB": write_dictionary,

@@ -7,7 +7,7 @@ MAX_LINE_BYTES = 4 * 2**20
 MAX_TITLE_LINES = 100
 MAX_DEPTH = 32  # Of objects in JSON.
 MAX_EXPANSION = 2_000  # Twice what gzip can reach.
-FREE_EXPANSION_BYTES = 2**28  # Up to this size, any expansion is allowed.
+FREE_EXPANSION_BYTES = 2**26  # Up to this size, any expansion is allowed.
 MAX_PAGE_BYTES = 2**27  # Parquet decompresses a page whole.
 MAX_WINDOW_BYTES = 2**29  # For xz, whose best preset needs an eighth of it.
 
