@@ -40,3 +40,10 @@ def read_count(state: Mapping[str, Any], key: str) -> int:
     if not isinstance(count, int) or not 0 <= count < 2**62:
         raise ValueError(f"The saved {key!r} should be a count, not {count!r}.")
     return count
+
+
+def read_share(state: Mapping[str, Any], key: str) -> float:
+    share = float(read_array(state, key, ()))
+    if not 0.0 <= share < 1.0:
+        raise ValueError(f"The saved {key!r} is {share}, outside [0, 1).")
+    return share

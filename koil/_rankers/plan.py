@@ -2,6 +2,7 @@
 
 from hashlib import blake2b
 from itertools import combinations
+from math import nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,21 +11,15 @@ from koil._core.memory.histories import ENTITY, Fact
 from koil._core.memory.ranks import find_knots
 from koil._core.memory.tokens import FAMILY, Reading
 from koil._features.fields import Field, Role
+from koil._rankers import priors
 from koil._rankers.base import Floats
+from koil._rankers.priors import Prior
 from koil._rankers.survey import Survey
 
-# The lanes: first guesses at prior variances, and the rows over which beliefs fade.
-CATEGORY = np.array([0.01, 0.05, 0.3, 0.1, 0.05, 1, 0.3, 0.05])
-NUMBER = np.array([0.01, 0.02, 0.03, 0.03, 0.02, 0.03, 0.03, 0.02])
-WORD = np.array([0.3, 1, 3, 0.3, 1, 1, 1, 1])
-SPANS = np.array([np.inf, np.inf, np.inf, np.inf, 300_000, 100_000, 10_000, 3_000])
-
-K = dict(inertia=0.2, bias=4, hv=0.5, pv=0.2, code=0.05, mag=(2, 0.3), q=4, seats=36, codemany=200, seed=True,
-    numt=[("SLOPE", 1, 3), ("TENT", 1, 2), ("TENT", 2, 1), ("TENT", 4, 0.5)],
-    hist=[[("POSITIVES", 1), ("NEGATIVES", 1)], [("COUNT", 1)], [("GAP", 0.5)], [("LATEST", 1), ("SINCE_POSITIVE", 1)], [("RELATIVE", 8)]],
-    cand=[("COUNT", 1)], extra=None, time=[(86400, (4, 24)), (604800, (7,))], few=12, twin=None, amt=200, many=50, bshare=0.6)  # fmt: skip
-
-_MOST_CANDIDATES = 64
+_BELIEFS_SHARE = 0.65  # of the memory's bytes
+_MOST_ENTITIES, _MOST_CANDIDATES, _MOST_SEATS = 16, 64, 36
+_FEW = 12  # values, up to which whole numbers are paired by value
+_DAY, _WEEK = 86_400, 604_800
 _PAIRS, _CODES = 1, 2  # effects that no one column owns
 _NUMERIC = Role.NUMBER, Role.CODE
 
@@ -32,7 +27,8 @@ _NUMERIC = Role.NUMBER, Role.CODE
 class Part(NamedTuple):
     reading: int
     cell: int = 0
-    scale: float = 0.0
+    size: int = 0
+    start: int = 0
 
 
 _NO_PART = Part(Reading.NEVER)
@@ -45,72 +41,50 @@ class Plan:
     of groups of tokens, and the numbers. They depend on the fields alone, so that
     shards can be merged. Then come the cells that only tokens are made from, the
     lanes' scores and the learner's.
+
+    A saved model keeps only the survey, so a change here needs a new file format.
     """
 
     def __init__(self, survey: Survey, memory_size: int, sample: Floats | None) -> None:
-        self.survey = survey
-        fields = survey.fields
+        self.survey, fields = survey, survey.fields
         self.columns = list(dict.fromkeys(field.name for field in fields))
         self.row_width = max(field.start + field.width for field in fields)
-        self.belief_bytes = int(memory_size * K["bshare"])
+        self.belief_bytes = int(memory_size * _BELIEFS_SHARE)
         self.history_bytes = memory_size - self.belief_bytes
+        self.sources: list[tuple[str, ...]] = [(), (), ()]  # each cell's columns
         self._clock = next((f.start for f in fields if f.role is Role.CLOCK), -1)
-        # For each cell, the columns that it is made from.
-        self.sources: list[tuple[str, ...]] = [(), (), ()]
-        self._copies: list[tuple[int, int, int, int]] = []
+        self._copies: dict[int, tuple[int, int, int, int]] = {}
         self._ranked: list[tuple[int, int]] = []
-        self._families: list[Any] = []
-        self._variances: list[Floats] = []
-        self._candidates: list[Any] = []
-        self._entities: list[Any] = []
-        self._names: list[int] = []  # the candidates that are entities' names
+        self._families: list[tuple[Any, Prior]] = []
+        self._entities: list[tuple[Any, bool]] = []
+        self._candidates: list[tuple[int, Any]] = []
 
         effects = [_CODES if f.role in _NUMERIC else self._cell(f.name) for f in fields]
         self.n_effects = len(self.sources) - 1
         features = [self._add_features(field) for field in fields]
         self.n_features = len(self.sources)
         self.names: list[str | None] = [None] * self.n_features
-        self.row_cell = self._cell()
-        self.clock_cell = -1
-        self._amounts = [
-            (field.name, features[i][0])
-            for i, field in enumerate(fields)
-            if field.role in _NUMERIC and survey.has_many(i, K["amt"])
-        ][:3]
+        self.amounts = np.array([features[i][0] for i in survey.amounts], np.int64)
+        self.row_cell, self.clock_cell = self._cell(), -1
 
-        self._add_family("bias", np.full(8, K["bias"]), 0, Part(Reading.ALWAYS))
-        cells = [
-            self._add_field(i, field, effects[i], features[i])
-            for i, field in enumerate(fields)
-        ]
-        for i, field in enumerate(fields):
-            least = K["codemany"] if field.role is Role.CODE else K["many"]
-            if field.role in (Role.CATEGORY, Role.CODE) and survey.has_many(i, least):
-                self._add_entity(field.name, field.name, effects[i], cells[i])
-        for i, j in survey.twins.tolist():
-            first, second = fields[i].name, fields[j].name
-            self._add_entity(
-                (first, second), second, effects[i], cells[i], writes=False
-            )
-            self._add_entity((second, first), first, effects[j], cells[j], writes=False)
-            self._add_entity("forth", "twins", _PAIRS, cells[i], cells[j])
-            self._add_entity("back", "twins", _PAIRS, cells[j], cells[i], writes=False)
-        if K["extra"]:
-            K["extra"](self, locals())
+        self._add_family("bias", priors.BIAS, 0, Part(Reading.ALWAYS))
+        self._add_family("mood", priors.MOOD, 0, Part(Reading.ALWAYS))
+        cells = [self._add_field(i, effects[i], features[i]) for i in range(len(fields))]
+        self._add_entities(effects, cells)
         self._add_seats()
         self.lanes_cell = len(self.sources)
-        self.trace_width = self.lanes_cell + len(SPANS) + 1
-        self._tabulate(sample)
+        self.trace_width = self.lanes_cell + len(priors.BIAS.spans) + 1
+        self._tabulate(np.zeros((1, self.row_width)) if sample is None else sample)
 
     def _cell(self, *columns: str) -> int:
         self.sources.append(columns)
         return len(self.sources) - 1
 
     def _copy(
-        self, field: Field, offset: int = 0, period: int = 0, origin: int = -1
+        self, field: Field, offset: int = 0, *, period: int = 0, origin: int = -1
     ) -> int:
         cell = self._cell(field.name)
-        self._copies.append((field.start + offset, cell, period, origin))
+        self._copies[cell] = field.start + offset, cell, period, origin
         return cell
 
     def _add_features(self, field: Field) -> list[int]:
@@ -118,156 +92,177 @@ class Plan:
             return [self._copy(field)]
         if field.role in (Role.CATEGORY, Role.WORDS):
             return []
-        cells = [self._copy(field, period=period) for period, _ in K["time"]]
+        cells = [self._copy(field, period=period) for period in (_DAY, _WEEK)]
         if field.role is Role.TIME:
             cells.append(self._copy(field, origin=self._clock))
         return cells
 
-    def _add_field(
-        self, index: int, field: Field, effect: int, features: list[int]
-    ) -> int:
+    def _add_field(self, index: int, effect: int, features: list[int]) -> int:
         """Add a field's own tokens; return the cell with its value."""
-        name = field.name
+        field = self.survey.fields[index]
         if field.role is Role.WORDS:
             cell, *_ = [self._copy(field, offset) for offset in range(field.width)]
-            self._add_family(name, WORD, effect, Part(Reading.WORDS, cell, field.width))
+            words = Part(Reading.WORDS, cell, field.width)
+            self._add_family(field.name, priors.WORD, effect, words)
         elif field.role is Role.CATEGORY:
             cell = self._copy(field)
-            self._add_family(name, CATEGORY, effect, Part(Reading.VALUE, cell))
-            self._add_candidate(
-                name, Part(Reading.VALUE, cell), self.survey.has_many(index)
-            )
+            self._add_value(index, cell, priors.CATEGORY, effect)
+            self._add_candidate(index, Part(Reading.VALUE, cell))
         elif field.role in _NUMERIC:
-            cell = features[0]
-            self.names[cell] = name
-            self._add_number(index, field, cell)
+            (cell,) = features
+            self.names[cell] = field.name
+            self._add_number(index, cell)
         else:
-            for (period, steps), cell in zip(K["time"], features, strict=False):
-                for n in steps:
-                    self._add_family(
-                        (name, period), NUMBER, effect, Part(Reading.STEP, cell, n)
-                    )
-                self._add_candidate((name, period), Part(Reading.STEP, cell, steps[0]))
+            day, week, *rest = features
+            quarter, weekday = Part(Reading.STEP, day, 4), Part(Reading.STEP, week, 7)
+            for part in quarter, Part(Reading.STEP, day, 24), weekday:
+                self._add_family(field.name, priors.NUMBER, effect, part)
+            self._add_candidate(index, quarter)
+            self._add_candidate(index, weekday)
             if field.role is Role.TIME:
-                self._add_number(index, field, features[-1])
+                self._add_number(index, cell := rest[0])
             else:
-                self.clock_cell = self._copy(field)
+                cell = self.clock_cell = self._copy(field)
         return cell
 
-    def _add_number(self, index: int, field: Field, cell: int) -> None:
-        name, n_values = field.name, self.survey.n_values[index]
-        value = Part(Reading.VALUE, cell)
-        is_code = field.role is Role.CODE
-        rank = self._cell(name)
+    def _add_value(self, index: int, cell: int, prior: Prior, effect: int) -> None:
+        prior = priors.NAME if self.survey.is_name[index] else prior
+        usual = cell, self.survey.usual[index]
+        name = self.survey.fields[index].name
+        self._add_family(name, prior, effect, Part(Reading.VALUE, cell), usual=usual)
+
+    def _add_number(self, index: int, cell: int) -> None:
+        field, n_values = self.survey.fields[index], self.survey.n_values[index]
+        is_code, is_name = field.role is Role.CODE, self.survey.is_name[index]
+        if n_values == 2:  # most likely yes and no
+            self._add_value(index, cell, priors.NUMBER, 0)
+            self._add_candidate(index, Part(Reading.VALUE, cell))
+            return
+        rank = self._cell(field.name)
         self._ranked.append((cell, rank))
-        for reading, scale, share in K["numt"][: 1 if n_values <= 2 else None]:
-            self._add_family(
-                name, NUMBER * share, 0, Part(Reading[reading], rank, scale)
-            )
-        if not is_code or n_values > 30:
-            part = Part(Reading.MAGNITUDE, cell, K["mag"][0])
-            self._add_family(name, NUMBER * K["mag"][1], 0, part)
+        # A line, and tents that bend it ever more locally.
+        parts = {
+            Part(Reading.SLOPE, rank): 3.0,
+            Part(Reading.TENT, rank, 1): 2.0,
+            Part(Reading.TENT, rank, 2): 1.0,
+        }
+        if not is_code or n_values > 2 * _FEW:
+            parts[Part(Reading.MAGNITUDE, cell, 2)] = 0.3
+        for part, share in parts.items():
+            prior = priors.NUMBER.times(share / 10 if is_name else share)
+            self._add_family(field.name, prior, 0, part)
         if is_code:
-            is_name = self.survey.has_many(index, K["codemany"])
-            self._add_family(name, CATEGORY * K["code"], _CODES, value)
-            if n_values <= K["few"] or is_name:
-                self._add_candidate(name, value, is_name)
-        if not is_code or n_values > K["few"]:
-            self._add_candidate(name, Part(Reading.STEP, rank, K["q"]))
+            self._add_value(index, cell, priors.CATEGORY.times(0.05), _CODES)
+        if is_name or (is_code and 1 < n_values <= _FEW):
+            self._add_candidate(index, Part(Reading.VALUE, cell))
+        else:
+            self._add_candidate(index, Part(Reading.STEP, rank, 4))
+
+    def _add_entities(self, effects: list[int], cells: list[int]) -> None:
+        survey, fields = self.survey, self.survey.fields
+        may_be = np.array([f.role in (Role.CATEGORY, Role.CODE) for f in fields])
+        # Those that have shown one value or none sleep until they show many.
+        chosen = np.flatnonzero(survey.is_name | (may_be & (survey.n_values <= 1)))
+        order = np.lexsort((survey.n_values[chosen], ~survey.is_name[chosen]))
+        for i in chosen[order][:_MOST_ENTITIES].tolist():
+            self._add_entity(i, fields[i].name, effects[i], cells[i])
+        if len(survey.twins):
+            i, j = survey.twins.tolist()
+            # What each did in the other's place, and what passed between the two.
+            self._add_entity(i, fields[j].name, effects[i], cells[i], is_own=False)
+            self._add_entity(j, fields[i].name, effects[j], cells[j], is_own=False)
+            self._add_entity(i, None, _PAIRS, cells[i], cells[j])
+            self._add_entity(j, None, _PAIRS, cells[j], cells[i], is_own=False)
 
     def _add_entity(
         self,
-        name: Any,
-        book: str,
+        index: int,
+        book: str | None,
         effect: int,
         cell: int,
         partner: int = -1,
         *,
-        writes: bool = True,
+        is_own: bool = True,
     ) -> None:
-        """Look `cell` up among the histories in `book`, and make tokens of its own."""
-        columns = self.sources[cell] + (self.sources[partner] if partner >= 0 else ())
-        is_own = name == book
-        facts = [-1] * Fact.N_FACTS
+        """Look a name up among the histories in `book`, and make tokens of its own."""
+        name, is_awake = self.survey.fields[index].name, self.survey.is_name[index]
+        facts = self._cell(name, *(self.sources[partner] if partner >= 0 else ()))
+        self._entities.append(((_salt(book), cell, partner, facts, is_own), is_awake))
 
-        def part(fact: str, scale: float, reading: str = "STEP") -> Part:
-            if facts[Fact[fact]] < 0:
-                more = (
-                    (self._amounts[int(fact[8:] or 1) - 1][0],)
-                    if fact.startswith("REL")
-                    else ()
-                )
-                facts[Fact[fact]] = self._cell(*columns, *more)
-            return Part(Reading[reading], facts[Fact[fact]], scale)
+        def bits(start: int, size: int) -> Part:
+            return Part(Reading.BITS, facts, size, start)
 
-        for parts in K["hist"] if is_own else K["twin"] or K["hist"]:
-            if any(
-                p[0].startswith("REL")
-                and (not is_own or int(p[0][8:] or 1) > len(self._amounts))
-                for p in parts
-            ):
-                continue
-            if any(p[0] == "PAUSE" for p in parts) and self.clock_cell < 0:
-                continue
-            self._add_family(
-                (name, str(parts)),
-                CATEGORY * K["hv"],
-                effect,
-                *[part(*p) for p in parts],
-            )
-        for p in K["cand"]:
-            if p[0].startswith("REL") and not (is_own and self._amounts):
-                continue
-            self._add_candidate((name, p), part(*p))
-        self._entities.append((_salt(book), cell, partner, writes, facts))
+        def add(first: Part, second: Part = _NO_PART) -> None:
+            self._add_family((name, book), priors.HISTORY, effect, first, second)
+
+        count = bits(Fact.COUNT, 5)
+        add(count)
+        add(bits(Fact.GAP, 5))
+        add(bits(Fact.NEGATIVES, 8))  # with the positives
+        add(bits(Fact.LATEST, 9))  # with the rows since a positive
+        add(bits(Fact.STREAK, 7))
+        candidates = [count, bits(Fact.SINCE_POSITIVE + 1, 4)]
+        for j, amount in enumerate(self.amounts.tolist() if book == name else ()):
+            # The second part adds nothing but the amount's column, for explanations.
+            add(bits(Fact.RELATIVE + 5 * j, 5), Part(Reading.ALWAYS, amount))
+            candidates += [bits(Fact.RELATIVE + 1, 4)] * (j == 0)
+        for part in candidates if is_awake else ():
+            self._add_candidate(index, part, book)
 
     def _add_family(
         self,
         name: Any,
-        variances: Floats,
+        prior: Prior,
         effect: int,
         first: Part,
         second: Part = _NO_PART,
+        *,
+        usual: tuple[int, float] = (0, nan),
     ) -> None:
-        scale = 0 if first.reading == Reading.WORDS else first.scale
-        salt = _salt(name, int(first.reading), scale)
-        self._families.append((salt, first, second, effect))
-        self._variances.append(variances)
+        family = _salt(name, *_manner(first)), first, second, effect, *usual
+        self._families.append((family, prior))
 
-    def _add_candidate(self, name: Any, part: Part, is_name: bool = False) -> None:
-        if len(self._candidates) < _MOST_CANDIDATES:
-            self._names += [len(self._candidates)] * is_name
-            salt = _salt(name, int(part.reading))
-            self._candidates.append((salt, part, _NO_PART, 0))
+    def _add_candidate(self, index: int, part: Part, book: str | None = "") -> None:
+        """Offer a part to the scout, to be paired with others."""
+        if self.survey.is_name[index] and part.reading == Reading.VALUE:
+            standing = 0
+        else:
+            standing = 1 if self.survey.n_values[index] > 1 else 2
+        salt = _salt(self.survey.fields[index].name, book, *_manner(part))
+        self._candidates.append((standing, (salt, part, _NO_PART, 0, 0, nan)))
 
     def _add_seats(self) -> None:
-        pairs = list(combinations(range(len(self._candidates)), 2))
-        n_seats = min(len(pairs), K["seats"])
-        # Pairs of names recur too seldom for a trial on recent rows to show their worth.
-        first = [pairs.index(pair) for pair in combinations(self._names[:9], 2)] * K[
-            "seed"
-        ]
+        chosen = sorted(self._candidates, key=lambda c: c[0])[:_MOST_CANDIDATES]
+        self.candidates = np.array([candidate for _, candidate in chosen], FAMILY)
+        pairs = sorted(combinations(range(len(chosen)), 2), key=lambda pair: pair[1])
         self.pairs = np.array(pairs, np.int64).reshape(-1, 2)
-        self.seated = np.array((first + [-1] * n_seats)[:n_seats], np.int64)
-        for _ in range(n_seats):
-            self._add_family("seat", CATEGORY * K["pv"], _PAIRS, _NO_PART)
+        # Pairs of names start seated: they recur too seldom to prove their worth in a
+        # trial on recent rows.
+        n_first = sum(chosen[second][0] == 0 for _, second in pairs)
+        seats = np.arange(min(len(pairs), _MOST_SEATS))
+        self.seated = np.where(seats < n_first, seats, -1)
+        for _ in seats:
+            self._add_family("seat", priors.PAIR, _PAIRS, _NO_PART)
 
-    def _tabulate(self, sample: Floats | None) -> None:
-        self.copies = np.array(self._copies, np.int64)
-        self.families = np.array(self._families, FAMILY)
-        self.candidates = np.array(self._candidates, FAMILY)
-        self.entities = np.array(self._entities, ENTITY)
-        self.variances = np.array(self._variances)
-        self.inertia = np.full_like(self.variances, 1) * K["inertia"]
-        self.inertia[0] = 1e9
-        self.amounts = np.array([cell for _, cell in self._amounts], np.int64)
+    def _tabulate(self, sample: Floats) -> None:
+        self.copies = np.array(list(self._copies.values()), np.int64)
+        self.families = np.array([family for family, _ in self._families], FAMILY)
+        self.variances = np.array([prior.variances for _, prior in self._families])
+        self.fading = 1 / np.array([prior.spans for _, prior in self._families])
+        self.entities = np.array([entity for entity, _ in self._entities], ENTITY)
+        self.awake = np.array([is_awake for _, is_awake in self._entities], bool)
         self.ranked = np.array(self._ranked, np.int64).reshape(-1, 2)
-        sample = np.zeros((1, self.row_width)) if sample is None else sample
-        copies = {copy[1]: copy for copy in self._copies}
-        starts = [copies[cell][0] for cell, _ in self._ranked]
-        origins = np.array([copies[cell][3] for cell, _ in self._ranked], np.int64)
-        values = sample[:, starts] - np.where(origins < 0, 0.0, sample[:, origins])
-        self.knots = find_knots(values)
+        copies = np.array([self._copies[cell] for cell, _ in self._ranked], np.int64)
+        starts, _, _, origins = copies.reshape(-1, 4).T
+        self.knots = find_knots(
+            sample[:, starts] - np.where(origins < 0, 0.0, sample[:, origins])
+        )
+
+
+def _manner(part: Part) -> tuple[int, int, int]:
+    """What tells a part from others of its column, and is the same in every shard."""
+    size = 0 if part.reading == Reading.WORDS else part.size
+    return int(part.reading), size, int(part.start)
 
 
 def _salt(*names: Any) -> int:

@@ -18,7 +18,7 @@ from koil._features.fields import Field
 from koil._rankers.ablation import Ablation
 from koil._rankers.base import Floats, Integers, Lessons, Ranker
 from koil._rankers.memory_merging import check_fields, merge_memories
-from koil._rankers.plan import SPANS, Plan
+from koil._rankers.plan import Plan
 from koil._rankers.scaled import ScaledRanker
 from koil._rankers.survey import Survey
 
@@ -81,7 +81,7 @@ class RememberingRanker(Ranker):
         half_life = getattr(self.learner, "half_life", None)
         # Certainty fades twice as fast as a mean does.
         self._memory.set_fading(
-            1 / SPANS + (log(2) / 2 / half_life if half_life else 0)
+            self._plan.fading + (log(2) / 2 / half_life if half_life else 0)
         )
 
     @property

@@ -3,6 +3,9 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 cdef enum:
     ABSENT = -1
+    WORTH_OF_A_POSITIVE = 8  # a return is worth 1
+
+cpdef enum:
     MOST_WORTH = 1023
 
 
@@ -21,8 +24,11 @@ cdef class Directory:
     cdef int32_t[::1] heads, links
     cdef int shift
 
+    cdef inline Py_ssize_t first_guess(self, uint64_t key) noexcept nogil:
+        return self.heads[key >> self.shift] - 1
+
     cdef inline Py_ssize_t find(self, uint64_t key) noexcept nogil:
-        cdef Py_ssize_t slot = self.heads[key >> self.shift] - 1
+        cdef Py_ssize_t slot = self.first_guess(key)
         while slot != ABSENT and self.entries[slot].key != key:
             slot = self.links[slot] - 1
         return slot

@@ -18,7 +18,9 @@
 #endif
 #ifdef __GNUC__
 #define PREFETCH(address) __builtin_prefetch(address)
+#define INLINE static inline __attribute__((always_inline))
 #else
+#define INLINE static inline
 #define PREFETCH(address) ((void)0)
 #endif
 
@@ -35,9 +37,11 @@ typedef struct {
     float mean[N_LANES], variance[N_LANES];
 } Gaussian;
 
-/* A family's prior, and the derivatives of the log likelihood in its log variance. */
+/* What a family's tokens share. */
 typedef struct {
-    float variance[N_LANES], precision[N_LANES], slope[N_LANES], curvature[N_LANES];
+    float variance[N_LANES], precision[N_LANES];
+    float slope[N_LANES], curvature[N_LANES]; /* of the loss, in the log variance */
+    float fading[N_LANES];                    /* a rate for each epoch */
 } Prior;
 
 /* The derivatives of a label's log likelihood in the sum of a row's means. */
@@ -45,31 +49,31 @@ typedef struct {
     float slope[N_LANES], curvature[N_LANES];
 } Surprise;
 
-static inline void believe(Gaussian *__restrict belief,
-                           const Evidence *__restrict evidence,
-                           const Prior *__restrict prior)
+typedef struct {
+    uint64_t key;
+    int32_t family, effect;
+    float weight;
+    int32_t slot; /* negative if it has none */
+    float age;    /* in epochs since its last lesson */
+} Token;
+
+static const Evidence NO_EVIDENCE = {{0}, {0}};
+
+INLINE void believe(Gaussian *__restrict belief, const Evidence *__restrict evidence,
+                    const Prior *__restrict prior, float age)
 {
     EACH_LANE {
         float variance = 1.0f / (evidence->precision[l] + prior->precision[l]);
-        belief->mean[l] = evidence->shift[l] * variance;
-        belief->variance[l] = variance;
-    }
-}
-
-static inline void fade(Gaussian *__restrict belief, const Prior *__restrict prior,
-                        const float *__restrict rates, float elapsed)
-{
-    EACH_LANE {
-        float t = rates[l] * elapsed;
+        float t = prior->fading[l] * age;
         float kept = 1.0f / (1.0f + t * (1.0f + 0.5f * t)); /* about exp(-t) */
-        float lost = 1.0f - kept * kept;
-        belief->mean[l] *= kept;
-        belief->variance[l] += (prior->variance[l] - belief->variance[l]) * lost;
+        belief->mean[l] = evidence->shift[l] * variance * kept;
+        belief->variance[l] =
+            variance + (prior->variance[l] - variance) * (1.0f - kept * kept);
     }
 }
 
-static inline void accumulate(Gaussian *__restrict total,
-                              const Gaussian *__restrict belief, float weight)
+INLINE void accumulate(Gaussian *__restrict total, const Gaussian *__restrict belief,
+                       float weight)
 {
     EACH_LANE {
         total->mean[l] += weight * belief->mean[l];
@@ -77,9 +81,9 @@ static inline void accumulate(Gaussian *__restrict total,
     }
 }
 
-static inline void revise(Evidence *__restrict evidence, Prior *__restrict prior,
-                          const Gaussian *__restrict belief,
-                          const Surprise *__restrict surprise, float weight)
+INLINE void revise(Evidence *__restrict evidence, Prior *__restrict prior,
+                   const Gaussian *__restrict belief,
+                   const Surprise *__restrict surprise, float weight)
 {
     EACH_LANE {
         float mean = belief->mean[l], variance = belief->variance[l];
@@ -91,16 +95,57 @@ static inline void revise(Evidence *__restrict evidence, Prior *__restrict prior
         evidence->precision[l] = gained > 0.0f ? gained : 0.0f;
         evidence->shift[l] = (mean + variance * slope) * precision;
 
-        float shrinkage = mean * variance * prior->precision[l];
-        prior->slope[l] += slope * shrinkage;
-        prior->curvature[l] += curvature * shrinkage * shrinkage;
+        /* How the mean moves with the logarithm of the prior's variance. */
+        float leverage = mean * variance * prior->precision[l];
+        prior->slope[l] += slope * leverage;
+        prior->curvature[l] += curvature * leverage * leverage;
     }
 }
 
-static inline float weigh(const float *a, const float *b)
+INLINE float weigh(const float *a, const float *b)
 {
     return ((a[0] * b[0] + a[4] * b[4]) + (a[2] * b[2] + a[6] * b[6]))
          + ((a[1] * b[1] + a[5] * b[5]) + (a[3] * b[3] + a[7] * b[7]));
 }
+
+/* A row's tokens, and the tables that they point into. */
+typedef struct {
+    Token *tokens;
+    ptrdiff_t n_tokens;
+    Gaussian *beliefs; /* one for each token */
+    Gaussian *effects; /* their sums, by `Token.effect` */
+    Evidence *evidence;
+    Prior *priors;
+    Surprise surprise;
+} Workspace;
+
+INLINE void recall_tokens(const Workspace *work)
+{
+    for (ptrdiff_t i = 0; i < work->n_tokens; i++) {
+        const Token *token = work->tokens + i;
+        believe(work->beliefs + i,
+                token->slot < 0 ? &NO_EVIDENCE : work->evidence + token->slot,
+                work->priors + token->family, token->age);
+        accumulate(work->effects + token->effect, work->beliefs + i, token->weight);
+    }
+}
+
+INLINE void revise_tokens(const Workspace *work)
+{
+    for (ptrdiff_t i = 0; i < work->n_tokens; i++) {
+        const Token *token = work->tokens + i;
+        revise(work->evidence + token->slot, work->priors + token->family,
+               work->beliefs + i, &work->surprise, token->weight);
+    }
+}
+
+/* The same loops again, with a lane's worth in one register where there is AVX2. */
+#if defined(__GNUC__) && defined(__x86_64__) && !defined(_WIN32)
+#define WIDE static inline __attribute__((target("avx2")))
+#else
+#define WIDE static inline
+#endif
+WIDE void recall_tokens_wide(const Workspace *work) { recall_tokens(work); }
+WIDE void revise_tokens_wide(const Workspace *work) { revise_tokens(work); }
 
 #endif

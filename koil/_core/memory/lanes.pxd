@@ -1,9 +1,11 @@
+from libc.stdint cimport int32_t, uint64_t
+
+
 cdef extern from "memory/lanes.h" nogil:
     enum: N_LANES
 
     ctypedef struct Evidence:
-        float shift[N_LANES]
-        float precision[N_LANES]
+        pass
 
     ctypedef struct Gaussian:
         float mean[N_LANES]
@@ -19,15 +21,27 @@ cdef extern from "memory/lanes.h" nogil:
         float slope[N_LANES]
         float curvature[N_LANES]
 
+    ctypedef struct Token:
+        uint64_t key
+        int32_t family
+        int32_t effect
+        float weight
+        int32_t slot
+        float age
+
+    ctypedef struct Workspace:
+        Token* tokens
+        Py_ssize_t n_tokens
+        Gaussian* beliefs
+        Gaussian* effects
+        Evidence* evidence
+        Prior* priors
+        Surprise surprise
+
     void PREFETCH(const void* address)
-    void believe(Gaussian* belief, const Evidence* evidence, const Prior* prior)
-    void fade(Gaussian* belief, const Prior* prior, const float* rates, float elapsed)
     void accumulate(Gaussian* total, const Gaussian* belief, float weight)
-    void revise(
-        Evidence* evidence,
-        Prior* prior,
-        const Gaussian* belief,
-        const Surprise* surprise,
-        float weight,
-    )
     float weigh(const float* a, const float* b)
+    void recall_tokens(const Workspace* work)
+    void revise_tokens(const Workspace* work)
+    void recall_tokens_wide(const Workspace* work)
+    void revise_tokens_wide(const Workspace* work)

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from koil._core.state import read_array, read_count
+from koil._core.state import read_array, read_count, read_share
 
 cimport cython
 from libc.math cimport isfinite, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint32_t
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy
 
-from koil._core.memory.beliefs cimport Beliefs, Token
+from koil._core.memory.beliefs cimport Beliefs
 from koil._core.memory.bits cimport whole_below
-from koil._core.memory.hedge cimport Hedge
+from koil._core.memory.hedge cimport Hedge, likelihood
 from koil._core.memory.histories cimport Histories
-from koil._core.memory.lanes cimport N_LANES, Gaussian, accumulate, weigh
+from koil._core.memory.lanes cimport N_LANES, Gaussian, Workspace, accumulate, weigh
 from koil._core.memory.lessons cimport Lesson, Timetable
 from koil._core.memory.ranks cimport Ranks
 from koil._core.memory.scout cimport Scout
@@ -23,6 +23,10 @@ cdef enum:
     EPOCH = 128  # rows between two fadings of a belief
     N_TYPICAL = 48
     TYPICAL_STRIDE = 61
+cdef double EASY = 20, HR = 0.1
+def set_knobs(a, b):
+    global EASY, HR
+    EASY, HR = a, b
 
 
 @cython.final
@@ -39,25 +43,24 @@ cdef class Memory:
     cdef Py_ssize_t row_width, trace_width, row_cell, lanes_cell, n_effects
     cdef const int64_t[:, ::1] copies
     cdef double[:, ::1] recent
-    cdef float[:, :, ::1] effects
-    cdef Gaussian total
+    cdef double urge
 
     def __init__(self, plan):
         self.row_width, self.trace_width = plan.row_width, plan.trace_width
         self.row_cell, self.lanes_cell = plan.row_cell, plan.lanes_cell
         self.copies, self.n_effects = plan.copies, plan.n_effects
         self.families = families = plan.families.copy()
-        self.effects = np.zeros((plan.n_effects + 1, 2, N_LANES), np.float32)
         self.recent = np.zeros((N_TYPICAL, plan.trace_width))
         self.beliefs = Beliefs(
             n_bytes=plan.belief_bytes,
             variances=plan.variances,
-            inertia=plan.inertia,
-            most_tokens=len(families) + plan.row_width,
+            n_effects=plan.n_effects + 1,
+            most_tokens=len(families) + plan.trace_width,
         )
         self.histories = Histories(
             n_bytes=plan.history_bytes,
             entities=plan.entities,
+            awake=plan.awake,
             amounts=plan.amounts,
             row_cell=plan.row_cell,
             clock_cell=plan.clock_cell,
@@ -66,11 +69,11 @@ cdef class Memory:
         self.scout = Scout(
             self.beliefs, families, plan.candidates, plan.pairs, plan.seated
         )
-        self.hedge = Hedge(0.1)
+        self.hedge = Hedge(HR)
 
     def set_fading(self, rates):
-        """Set the share of its beliefs that each lane loses with each row."""
-        self.beliefs.set_rates(np.minimum(rates * EPOCH, 100.0))
+        """Set the share of its beliefs that each family and lane loses each row."""
+        self.beliefs.set_fading(np.minimum(rates * EPOCH, 100.0))
 
     cdef void describe(self, const double* x, double* trace) noexcept nogil:
         """Fill a trace in, but for the learner's score."""
@@ -92,30 +95,17 @@ cdef class Memory:
         self.histories.describe(trace)
         self.recall(trace)
         for i in range(N_LANES):
-            value = 1.0 + self.total.variance[i]
-            trace[self.lanes_cell + i] = self.total.mean[i] / sqrt(value)
+            value = 1.0 + self.beliefs.total.variance[i]
+            trace[self.lanes_cell + i] = self.beliefs.total.mean[i] / sqrt(value)
         trace[0] = self.hedge.average(trace + self.lanes_cell)
         for i in range(1, self.n_effects + 1):
-            trace[i] = weigh(&self.effects[i, 0, 0], self.hedge.weights)
+            trace[i] = weigh(self.beliefs.work.effects[i].mean, self.hedge.weights)
 
     cdef void recall(self, const double* trace) noexcept nogil:
-        cdef Py_ssize_t i
-        cdef Gaussian* effects = <Gaussian*> &self.effects[0, 0, 0]
-        cdef const Token* tokens = self.beliefs.tokens
-        self.beliefs.n_tokens = tokenize(
-            &self.families[0], self.families.shape[0], trace, self.beliefs.tokens
+        self.beliefs.work.n_tokens = tokenize(
+            &self.families[0], self.families.shape[0], trace, self.beliefs.work.tokens
         )
         self.beliefs.recall(self.epoch(trace))
-        memset(effects, 0, (self.n_effects + 1) * sizeof(Gaussian))
-        for i in range(self.beliefs.n_tokens):
-            accumulate(
-                &effects[self.families[tokens[i].family].effect],
-                &self.beliefs.recalled[i],
-                tokens[i].weight,
-            )
-        self.total = effects[0]
-        for i in range(1, self.n_effects + 1):
-            accumulate(&self.total, &effects[i], 1.0)
 
     cdef inline uint32_t epoch(self, const double* trace) noexcept nogil:
         cdef double row = trace[self.row_cell]
@@ -130,12 +120,20 @@ cdef class Memory:
             memcpy(&self.recent[row % N_TYPICAL, 0], trace, 8 * self.trace_width)
         self.n_rows += 1
 
-    cdef void learn_recalled(
-        self, const double* trace, int y, double weight
+    cdef void learn(
+        self, const double* trace, int y, double weight, bint is_recalled
     ) noexcept nogil:
         weight = min(weight, 1e6)
-        self.beliefs.learn(&self.total, self.epoch(trace), y, weight)
-        self.scout.learn(trace, self.hedge.weights)
+        # Labels that were all but certain take turns, and stand for those left out.
+        cdef double hazard = likelihood((2 * y - 1) * trace[0]).hazard
+        cdef double share = min(max(EASY * hazard, 0.02), 1.0)
+        self.urge += share
+        if self.urge >= 1.0:
+            self.urge -= 1.0
+            if not is_recalled:
+                self.recall(trace)
+            self.beliefs.learn(self.epoch(trace), y, weight / share)
+            self.scout.learn(trace, self.hedge.weights)
         self.hedge.learn(trace + self.lanes_cell, y, weight)
 
     cdef object new_traces(self, Py_ssize_t n, Py_ssize_t row_width):
@@ -171,8 +169,7 @@ cdef class Memory:
         if weight > 0:
             if not noted:
                 self.histories.note(&trace[0], y)
-            self.recall(&trace[0])
-            self.learn_recalled(&trace[0], y, weight)
+            self.learn(&trace[0], y, weight, False)
 
     def test_then_train(
         self, const double[:, ::1] X, const uint8_t[::1] y, const double[::1] weights
@@ -187,7 +184,7 @@ cdef class Memory:
                 self.observe(&X[i, 0], &out[i, 0])
                 if weights[i] > 0:
                     self.histories.note(&out[i, 0], y[i] != 0)
-                    self.learn_recalled(&out[i, 0], y[i] != 0, weights[i])
+                    self.learn(&out[i, 0], y[i] != 0, weights[i], True)
         return traces
 
     def run(self, const double[:, ::1] X, lessons):
@@ -200,8 +197,7 @@ cdef class Memory:
             for i in range(X.shape[0] + 1):
                 while timetable.next_due(i, &lesson):
                     self.histories.note(lesson.trace, lesson.y)
-                    self.recall(lesson.trace)
-                    self.learn_recalled(lesson.trace, lesson.y, lesson.weight)
+                    self.learn(lesson.trace, lesson.y, lesson.weight, False)
                 if i < X.shape[0]:
                     self.observe(&X[i, 0], &out[i, 0])
         return traces
@@ -215,15 +211,15 @@ cdef class Memory:
         check_width(traces.shape[1], self.trace_width)
         sums = np.zeros((self.families.shape[0], 2, N_LANES), np.float32)
         cdef float[:, :, ::1] out = sums
-        cdef const Token* tokens = self.beliefs.tokens
+        cdef const Workspace* work = &self.beliefs.work
         cdef Py_ssize_t i, j
         for i in range(traces.shape[0]):
             self.recall(&traces[i, 0])
-            for j in range(self.beliefs.n_tokens):
+            for j in range(work.n_tokens):
                 accumulate(
-                    <Gaussian*> &out[tokens[j].family, 0, 0],
-                    &self.beliefs.recalled[j],
-                    tokens[j].weight,
+                    <Gaussian*> &out[work.tokens[j].family, 0, 0],
+                    &work.beliefs[j],
+                    work.tokens[j].weight,
                 )
         return sums
 
@@ -231,6 +227,7 @@ cdef class Memory:
         typical = self.typical_traces()
         return {
             "n_rows": self.n_rows,
+            "urge": self.urge,
             "typical": np.where(np.isfinite(typical), typical, 0.0),
             "is_known": np.isfinite(typical),
             "beliefs": self.beliefs.get_state(),
@@ -243,6 +240,7 @@ cdef class Memory:
     def set_state(self, state):
         """Fill a new memory."""
         self.n_rows = read_count(state, "n_rows")
+        self.urge = read_share(state, "urge")
         typical = self.typical_traces()
         typical[:] = read_array(state, "typical", typical.shape)
         typical[~read_array(state, "is_known", typical.shape, bool)] = np.nan

@@ -8,10 +8,8 @@ cimport cython
 from libc.math cimport NAN, isfinite
 from libc.stdlib cimport qsort
 
-cdef double KNOB = 0.3
-def set_knob(v):
-    global KNOB
-    KNOB = v
+# The share of a window by which a knot may be out of place.
+cdef double MOST_MISFIT = 0.3
 
 
 def find_knots(values):
@@ -78,7 +76,7 @@ cdef class Ranks:
                 up_to += window[i] <= knots[k]
             share = (k + 1.0) / (N_KNOTS + 1)
             misfit = max(misfit, below / <double> n - share, share - up_to / <double> n)
-        if misfit < KNOB:
+        if misfit < MOST_MISFIT:
             return
         qsort(window, n, sizeof(double), compare)
         for k in range(1, N_KNOTS):

@@ -2,16 +2,15 @@
 
 import numpy as np
 
-from koil._core.state import read_array, read_count
+from koil._core.state import read_array, read_count, read_share
 
 cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport uint32_t
 
-from koil._core.memory.beliefs cimport Token
 from koil._core.memory.bits cimport mix
-from koil._core.memory.lanes cimport weigh
-from koil._core.memory.tokens cimport NEVER, read
+from koil._core.memory.lanes cimport Token, Workspace, weigh
+from koil._core.memory.tokens cimport NEVER, begin, read
 
 cdef enum:
     VACANT = -1
@@ -25,7 +24,7 @@ cdef double KNOB[8]
 def set_knobs(values):
     for i, v in enumerate(values):
         KNOB[i] = v
-set_knobs([2, 50, 0.5, -1, 6])
+set_knobs([2, 100, 1, -1, 6, 4096])
 
 
 @cython.final
@@ -61,8 +60,9 @@ cdef class Scout:
 
     cdef void learn(self, const double* trace, const float* weights) noexcept nogil:
         """Take note of the lesson that the beliefs have just had."""
-        cdef double slope = weigh(self.beliefs.surprise.slope, weights)
-        cdef double curvature = weigh(self.beliefs.surprise.curvature, weights)
+        cdef const Workspace* work = &self.beliefs.work
+        cdef double slope = weigh(work.surprise.slope, weights)
+        cdef double curvature = weigh(work.surprise.curvature, weights)
         # Easy lessons are recorded in turn, and then stand for those left out.
         cdef double share = min(KNOB[0] * fabs(slope), 1.0), mean
         if share < 1.0:
@@ -76,26 +76,26 @@ cdef class Scout:
         cdef Token token
         self.residuals[place, 0], self.residuals[place, 1] = slope, curvature
         for i in range(self.candidates.shape[0]):
-            token = Token(self.candidates[i].salt, 0, 1.0)
+            begin(&token, &self.candidates[i], 0)
             read(&self.candidates[i].first, trace, &token)
             self.codes[i, place] = token.key >> 48
-        for i in range(self.beliefs.n_tokens - 1, -1, -1):
-            seat = self.beliefs.tokens[i].family - self.first_seat
+        for i in range(work.n_tokens - 1, -1, -1):
+            seat = work.tokens[i].family - self.first_seat
             if seat < 0:
                 break
             # What the loss would have been without this token, less what it was.
-            mean = weigh(self.beliefs.recalled[i].mean, weights)
+            mean = weigh(work.beliefs[i].mean, weights)
             self.gains[seat] *= 1.0 - 1.0 / N_RECORDS
             self.gains[seat] += mean * (slope + 0.5 * curvature * mean)
         self.n_records += 1
         if self.n_records >= self.next_review:
-            self.next_review = self.n_records + min(self.n_records, <int> LONGEST_WAIT)
+            self.next_review = self.n_records + min(self.n_records, <int> KNOB[5])
             self.review()
 
     cdef void review(self) noexcept nogil:
         cdef Py_ssize_t n_pairs = self.pairs.shape[0], n_tried = self.promises.shape[0]
         cdef Py_ssize_t i, seat, best, weakest
-        if not n_tried:
+        if not (n_tried and self.seats.shape[0]):
             return
         for i in range(n_tried):
             self.promises[i] = self.try_out((self.next_pair + i) % n_pairs)
@@ -180,9 +180,7 @@ cdef class Scout:
         self.n_records = read_count(state, "n_records")
         self.next_review = read_count(state, "next_review")
         self.next_pair = read_count(state, "next_pair")
-        self.urge = read_array(state, "urge", ())
-        if not 0.0 <= self.urge < 1.0:
-            raise ValueError(f"The saved 'urge' is {self.urge}, outside [0, 1).")
+        self.urge = read_share(state, "urge")
         n = min(self.n_records, <int> N_RECORDS)
         codes = read_array(state, "codes", (len(self.candidates), n), np.uint16)
         residuals = read_array(state, "residuals", (n, 2), np.float32)

@@ -1,33 +1,38 @@
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from koil._core.memory.beliefs cimport Token
-from koil._core.memory.bits cimport bits_of, mix, whole_below
+from koil._core.memory.bits cimport bits_of, mix
+from koil._core.memory.lanes cimport Token
 
-# How a cell x becomes a token. A missing cell is a token of its own, except for SLOPE
-# and TENT, where it is none.
+# How a cell x becomes a token. If x is missing, VALUE and MAGNITUDE give a token that
+# says so, and those after them give none.
 cpdef enum Reading:
-    NEVER  # no token, as for a vacant seat; in the second part, no second cell
+    NEVER  # no token, as for a vacant seat; as the second part, no second cell
     ALWAYS  # one token, whatever x is
     VALUE  # x exactly
-    STEP  # floor(scale x)
-    MAGNITUDE  # the sign, the exponent and `scale` more bits
+    MAGNITUDE  # its sign, its exponent and `size` more bits
+    STEP  # floor(size x)
     SLOPE  # one token, of weight 2 x - 1
     TENT  # as STEP, with a weight that rises from 0 to 1 and falls again
-    WORDS  # a token for each of up to `scale` cells
+    BITS  # `size` bits of the whole number x from bit `start` on, unless all are 0
+    WORDS  # a token for each of up to `size` cells
 
 
 cdef struct Part:
     int32_t reading
     int32_t cell
-    double scale
+    int32_t size
+    int32_t start
 
 
 cdef struct Family:
     uint64_t salt
     Part first
     Part second
-    int64_t effect  # which of the learner's features its tokens add to; 0 for none
+    int32_t effect  # the learner's feature that its tokens add to; 0 for none
+    # There is no token while this cell has this value, which is NaN if it has none.
+    int32_t usual_cell
+    double usual
 
 
 cdef inline bint read(const Part* part, const double* trace, Token* out) noexcept nogil:
@@ -36,23 +41,30 @@ cdef inline bint read(const Part* part, const double* trace, Token* out) noexcep
     cdef int64_t step = 0
     if part.reading == VALUE:
         step = <int64_t> bits_of(x)
+    elif part.reading == MAGNITUDE:
+        step = <int64_t> (bits_of(x) >> (52 - part.size))
     elif part.reading == ALWAYS:
         pass
-    elif x != x:
-        if part.reading == SLOPE or part.reading == TENT:
+    elif not 0.0 <= x < 1e15:  # missing: ranks, phases and facts are all within
+        return False
+    elif part.reading == BITS:
+        step = (<int64_t> x >> part.start) & ((1 << part.size) - 1)
+        if not step:
             return False
-        step = <int64_t> bits_of(x)
-    elif part.reading == MAGNITUDE:
-        step = <int64_t> (bits_of(x) >> (52 - <int> part.scale))
     elif part.reading == SLOPE:
         out.weight = <float> (2.0 * x - 1.0)
     else:
-        x *= part.scale
-        step = whole_below(x)
+        x *= part.size
+        step = <int64_t> x
         if part.reading == TENT:
             out.weight = <float> (1.0 - fabs(2.0 * (x - step) - 1.0))
     out.key = mix(out.key, <uint64_t> step)
     return True
+
+
+cdef inline void begin(Token* token, const Family* family, int32_t i) noexcept nogil:
+    token.key, token.weight = family.salt, 1.0
+    token.family, token.effect = i, family.effect
 
 
 cdef Py_ssize_t tokenize(

@@ -4,8 +4,17 @@ import numpy as np
 
 from libc.math cimport sqrt
 
-PART = np.dtype([("reading", "i4"), ("cell", "i4"), ("scale", "f8")])
-FAMILY = np.dtype([("salt", "u8"), ("first", PART), ("second", PART), ("effect", "i8")])
+PART = np.dtype([(name, "i4") for name in ("reading", "cell", "size", "start")])
+FAMILY = np.dtype(
+    [
+        ("salt", "u8"),
+        ("first", PART),
+        ("second", PART),
+        ("effect", "i4"),
+        ("usual_cell", "i4"),
+        ("usual", "f8"),
+    ]
+)
 
 
 cdef Py_ssize_t tokenize(
@@ -16,14 +25,15 @@ cdef Py_ssize_t tokenize(
     cdef const Family* family
     for i in range(n_families):
         family = &families[i]
+        if family.first.reading == NEVER or trace[family.usual_cell] == family.usual:
+            continue
         if family.first.reading == WORDS:
             n += read_words(family, i, trace + family.first.cell, tokens + n)
-        elif family.first.reading != NEVER:
-            tokens[n] = Token(family.salt, i, 1.0)
-            n += read(&family.first, trace, &tokens[n]) and (
-                family.second.reading == NEVER
-                or read(&family.second, trace, &tokens[n])
-            )
+            continue
+        begin(&tokens[n], family, i)
+        n += read(&family.first, trace, &tokens[n]) and (
+            family.second.reading == NEVER or read(&family.second, trace, &tokens[n])
+        )
     return n
 
 
@@ -31,10 +41,11 @@ cdef Py_ssize_t read_words(
     const Family* family, int32_t index, const double* words, Token* tokens
 ) noexcept nogil:
     cdef Py_ssize_t j, n = 0
-    while n < family.first.scale and words[n] == words[n]:
+    while n < family.first.size and words[n] == words[n]:
         n += 1
     # A long text says more than a short one, but not in proportion.
     cdef float weight = <float> (1.0 / sqrt(sqrt(max(n, 1))))
     for j in range(n):
-        tokens[j] = Token(mix(family.salt, bits_of(words[j])), index, weight)
+        begin(&tokens[j], family, index)
+        tokens[j].key, tokens[j].weight = mix(family.salt, bits_of(words[j])), weight
     return n
