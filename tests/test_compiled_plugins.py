@@ -69,6 +69,14 @@ def test_entry_points_give_names_with_no_import(built, tmp_path):
     assert result.returncode == 0, result.stderr
 
 
+def test_the_example_packages_benchmarks_run(built):
+    suite = runpy.run_path(str(built / "benchmarks" / "plugins.py"))
+    for benchmark in (suite["Weakest"](), suite["Cauchy"]()):
+        benchmark.setup("steady")
+        benchmark.time_fit("steady")
+        assert benchmark.track_error("steady") < 0.3
+
+
 class WeakestInPython(Policy):
     def evict(self, view):
         return np.abs(view.weights).argmin()

@@ -11,6 +11,7 @@ from koil import plot
 from koil._cli import options
 from koil._cli.plugins import FORMS, add_plugin_option, load_plugins, make_rival
 from koil._cli.progress import Progress
+from koil._cli.spelling import with_flags
 from koil._extras import require
 from koil._rankers.learners import LEARNERS
 from koil.datasets._mixtures import STREAMS
@@ -93,7 +94,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print(json.dumps([result.to_dict() for result in comparison], indent=2))
     else:
-        print(comparison)
+        print(with_flags(str(comparison)))
     sys.stdout.flush()
 
     if args.plot_buffers:

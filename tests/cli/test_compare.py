@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import koil
+from koil._cli.plugins import REGISTRIES
 
 QUICK = "--runs 2 --rows 600 --budget 8 --jobs 1"
 SOURCE = """
@@ -46,6 +47,25 @@ def test_raw_files_and_a_policy_from_a_file(run, order):
     assert fifo["auc"] == zeroth["auc"] != third["auc"]
     assert third["difference"] == pytest.approx(third["auc"] - fifo["auc"])
     assert list(third["streams"]) == ["payments.csv", "copy.csv"]
+
+
+def test_the_table_says_that_a_file_was_shuffled(run):
+    command = f"compare payments.csv --label fraud {QUICK}"
+    assert "--no-shuffle keeps their order" in run(command).out
+    assert "shuffled" not in run(f"{command} --no-shuffle").out
+
+
+def test_a_model_needs_its_plugin_and_says_so(run):
+    with REGISTRIES["policy"].unchanged():
+        policy = "--policy nth.py:Nth --set policy__n=2"
+        run(f"train payments.csv --label fraud --budget 8 {policy} -o model.koil")
+    with REGISTRIES["policy"].unchanged():
+        refused = run("score model.koil payments.csv", expect=1)
+        assert "Pass --plugin nth.py:Nth" in refused.err
+        assert (
+            len(run("score model.koil payments.csv --plugin nth.py:Nth").scores) == 3000
+        )
+        assert "Nth(n=2)" in run("inspect model.koil --plugin nth.py").out
 
 
 def test_kernels_and_budgets(run):

@@ -115,6 +115,7 @@ def compare(
             progress(n_done, len(tasks))
 
     comparison = Comparison()
+    comparison._shuffled = shuffle and bool(luck)
     for c, candidate in enumerate(candidates):
         _warn_again(candidate.name, runs[c])
         variances = [luck[name].variance(c) if name in luck else 0 for name in opened]

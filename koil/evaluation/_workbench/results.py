@@ -80,6 +80,8 @@ class Result(Estimate):
 class Comparison(list[Result]):
     """A `Result` for each candidate, in the order given. It prints as a table."""
 
+    _shuffled = False  # whether rows that were given lost their order
+
     def __str__(self) -> str:
         first, *others = self
         header = ["candidate", "AUC", "difference", f"{CONFIDENCE:.0%} interval"]
@@ -179,6 +181,8 @@ def _footnote(comparison: Comparison) -> str:
     rows = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     runs = f"{n_runs} runs" if n_runs > 1 else "One run"
     note = f"{runs} of {rows} rows on each stream; each row is scored, then learned."
+    if comparison._shuffled:
+        note += "\nEach run shuffled the rows; `shuffle=False` keeps their order."
     if any(_identical(r, first) and r.name != first.name for r in others):
         note += "\nA policy is asked only when a buffer is full: try a smaller budget."
     return note
