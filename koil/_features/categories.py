@@ -7,6 +7,7 @@ from functools import lru_cache
 from koil._features.cells import TRUTH, fold, key
 from koil._features.columns import Column
 from koil._features.hashing import Categories, Phrases, Words, hash_key
+from koil._features.limits import LONGEST_TEXT
 from koil._features.plain import Plain, text_of
 from koil._features.readers import Cells, ColumnReader, Setting
 
@@ -27,6 +28,8 @@ class CategoryReader(ColumnReader, Categories):
 
     def _category(self, value: Plain) -> str | None:
         text = text_of(value)
+        if len(text) > LONGEST_TEXT and self._setting.is_hashed:
+            return text
         category = key(text)
         if category in self._setting.missing:
             return None
@@ -70,7 +73,7 @@ class WordsReader(ColumnReader, Words):
         super().__init__(column, setting)
 
     def read(self, value: Plain, row: int) -> Cells:
-        text = text_of(value)
+        text = text_of(value)[:LONGEST_TEXT]
         if key(text) in self._setting.missing:
             return math.nan
         return self.hash_words(spaced(text))
@@ -93,7 +96,7 @@ class PhraseReader(ColumnReader, Phrases):
 
 def spaced(text: str) -> str:
     """Fold text, and put spaces around each character beyond ASCII that is a word."""
-    text = fold(text)
+    text = fold(text[:LONGEST_TEXT])
     return text if text.isascii() else "".join(map(_spaced_character, text))
 
 

@@ -6,6 +6,10 @@ from libc.string cimport memset
 
 from koil._features.scanner cimport Scanner, Text, is_digit
 
+from koil._features import limits
+
+cdef Py_ssize_t LONGEST_TEXT = limits.LONGEST_TEXT
+
 cdef extern from *:
     const uint64_t ONES "0x0101010101010101ULL"
 
@@ -183,6 +187,7 @@ cdef class Words(Keys):
 
     cdef bint text(self, Text text, Py_ssize_t n, double* out) except -1:
         cdef Py_ssize_t i, length
+        n = min(n, LONGEST_TEXT)
         for i in range(n):
             if text[i] > 126 or (text[i] < 32 and not 9 <= text[i] <= 13):
                 return False

@@ -25,9 +25,9 @@ from koil._features.series import EXACT
 
 _TEXTS_LOOKED_AT = 300
 _TOKEN = re.compile(r"[0-9a-z\x80-\U0010ffff]+|\S")
-_WORD = re.compile(r"(?<![^\W_])(?:[a-z]{2,}|[^\W\d_a-z]\S*)(?![^\W_])")
+_WORDS = (re.compile(r"[^\W\d_]\S*"), re.compile(r"(?<![^\W_])[a-z]{2,}(?![^\W_])"))
 _CODE_WITH_LETTERS = re.compile(r"[a-z]{1,3}-?\d[\w.]*|\d{3,}[a-z]{1,2}")
-_LONGEST_PHRASE = 6  # Words, on average.
+_LONGEST_PHRASE = 12  # Words, on average.
 
 
 def hashed_column(
@@ -156,18 +156,21 @@ def _text(sample: ColumnSample) -> Column:
     ):
         texts = sample.spread(_TEXTS_LOOKED_AT)
         n_words = _mean_words(texts)
-        if n_words >= 2 and (sample.n_distinct >= 20 or n_words > _LONGEST_PHRASE):
+        if n_words >= (2 if sample.n_distinct >= 20 else 6):
             kind = "words" if n_words > _LONGEST_PHRASE else "phrase"
             return Column(name, kind, n_words=_room(texts))
     return Column(name, "category")
 
 
 def _mean_words(texts: list[str]) -> float:
-    return sum(len(_WORD.findall(spaced(text[:1000]))) for text in texts) / len(texts)
+    """Count what spaces part, or else runs of letters, as in a path; never digits."""
+    texts = [spaced(text[:1000]) for text in texts]
+    counts = (sum(len(words.findall(text)) for text in texts) for words in _WORDS)
+    return max(counts) / len(texts)
 
 
 def _room(texts: list[str]) -> int:
     """Return a power of two with room to spare for nearly every text's words."""
-    sizes = [len(set(_TOKEN.findall(spaced(text[:20_000])))) for text in texts]
+    sizes = [len(set(_TOKEN.findall(spaced(text)))) for text in texts]
     needed = 1.25 * np.quantile(sizes, 0.99) if len(sizes) >= 20 else max([64, *sizes])
     return min(1 << max(int(needed) - 1, 15).bit_length(), MAX_WORDS)

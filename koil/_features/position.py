@@ -92,7 +92,7 @@ def are_times(name: str, numbers: Floats) -> bool:
 
 def is_clock(values: Floats) -> bool:
     """Whether enough rows are in the order of these values, either way."""
-    return (
+    return bool(
         np.count_nonzero(~np.isnan(values)) >= ENOUGH_TO_TELL and direction(values) != 0
     )
 

@@ -20,6 +20,7 @@ from koil._features.cells import (
 )
 from koil._features.columns import SECONDS, Column
 from koil._features.hashing import hash_key
+from koil._features.limits import LONGEST_TEXT
 from koil._features.parsing import Hours, Moments, Numbers, NumbersOrNames, unix_seconds
 from koil._features.plain import Plain, text_of
 from koil._features.readers import Cells, ColumnReader, Setting
@@ -173,6 +174,8 @@ class MixedReader(_NumberRules, NumbersOrNames):
         return super().readings(text) or read_number(text)[0]
 
     def read(self, value: Plain, row: int) -> Cells:
+        if isinstance(value, str) and len(value) > LONGEST_TEXT:
+            return math.nan, hash_key(value)
         text = fold(text_of(value))
         if key(text) in self._setting.missing:
             return math.nan

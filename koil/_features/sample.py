@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from koil._features.categories import CategoryReader
 from koil._features.cells import ADDRESS, as_decimal, key, read_number
 from koil._features.columns import Column
+from koil._features.limits import LONGEST_TEXT
 from koil._features.plain import Plain, plain, text_of
 from koil._features.quantities import MomentReader, NumberReader
 from koil._features.readers import BadCell, Setting
@@ -97,7 +98,8 @@ class ColumnSample:
         """Return up to so many texts, from all over the sample."""
         n_present = len(self.present)
         rows = np.arange(min(n_values, n_present)) * max(n_present / n_values, 1)
-        return [text_of(v) for v in plain_values(self.present[rows.astype(int)])]
+        values = plain_values(self.present[rows.astype(int)])
+        return [text_of(value)[:LONGEST_TEXT] for value in values]
 
     @cached_property
     def probes(self) -> list[str]:

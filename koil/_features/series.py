@@ -102,7 +102,9 @@ def _from_arrow_text(values: Any) -> Texts | None:
 def _from_narwhals(series: nw.Series[Any]) -> Series:
     dtype = series.dtype
     if dtype in (nw.Categorical, nw.Enum):  # As text, digits are never a magnitude.
-        return as_series([text_of(plain(value)) for value in series.to_list()])
+        return as_series([text_of(plain(v)) or None for v in series.to_list()])
+    if dtype in (nw.Int128, nw.UInt128):
+        return as_series(series.to_list())
     if dtype.is_integer() and series.null_count():
         values = series.to_numpy()
         if values.dtype == np.float64 and not (np.abs(values) >= EXACT).any():

@@ -102,7 +102,7 @@ def as_table(data: Any) -> Table:
     """Take a frame, a list of dicts, or a 2-D array, whose columns are x0, x1, ..."""
     if isinstance(data, Table):
         return data
-    if isinstance(data, Iterator):
+    if isinstance(data, Iterator) and not hasattr(data, "__arrow_c_stream__"):
         data = list(data)
     if isinstance(data, list | tuple):
         if not data or hasattr(data[0], "items"):
@@ -131,7 +131,7 @@ def _as_frame(data: Any) -> nw.DataFrame[Any] | None:
         _refuse_repeats([name_of(name) for name in data.columns])
     else:
         _refuse_repeats(getattr(data, "column_names", ()))
-    frame = nw.from_native(data, pass_through=True)
+    frame = nw.from_native(data, allow_series=True, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise TypeError("A lazy frame must be collected first.")
     if isinstance(frame, nw.DataFrame):

@@ -58,7 +58,9 @@ KINDS = {
     "a list of choices": (sentences(8)[:5] * 40, "category"),
     "short text": (sentences(3), "category words"),
     "long text": (sentences(20), "words"),
-    "Chinese": ([f"这件商品的质量非常好{i}" for i in IDS], "words"),
+    "Chinese": ([f"这件商品的质量非常好{i}" for i in IDS], "category words"),
+    "paths": ([f"/shop/cart/{i}/pay" for i in IDS], "category words"),
+    "tokens": ([f"e{i % 9} e{i % 70} e{i % 13}" for i in IDS], "category words"),
     "dates": (dates(RNG.permutation(UNIX)), "time"),
     "dates in order": (dates(UNIX + JITTER), "clock"),
     "dates as text": ([f"{d:%d/%m/%Y %H:%M}" for d in dates(UNIX)], "clock"),
@@ -168,6 +170,12 @@ def test_words():
         records(x=[" ".join(VOCABULARY[:n]) for n in (45, 16)]), schema
     )
     assert long.tolist() == start.tolist()
+
+
+def test_only_the_start_of_a_huge_text_is_split():
+    huge = ["a " * 5000 + end for end in ("b", "é", "")]
+    assert (~np.isnan(cells(huge, words="x"))).sum(axis=1).tolist() == [1, 1, 1]
+    assert len(np.unique(cells(huge, categories="x"))) == 3
 
 
 def test_words_get_room_to_spare():

@@ -215,6 +215,12 @@ def test_types_that_only_pandas_has():
     assert second == dict.fromkeys(first) | {"mixed": "one"}
 
 
+def test_a_stream_of_batches_and_very_wide_integers():
+    assert as_table(pa.table({"a": [1]}).to_reader()).to_records() == [{"a": 1}]
+    frame = pl.DataFrame({"a": pl.Series([2**100], dtype=pl.Int128)})
+    assert as_table(frame).to_records() == [{"a": 2**100}]
+
+
 def test_nested_fields_become_dotted_names():
     rows = [{"n": 0.5, "card": {"bank": {"name": "a"}}}, {"n": 1.5, "card": None}]
     schema = schema_of(rows)
@@ -260,6 +266,7 @@ def test_repeated_names_are_refused(data):
     [
         ({"a": 1}, "one dict"),
         (np.zeros(3), "Reshape"),
+        (pd.Series([1, 2]), "Reshape"),
         (pl.LazyFrame({"a": [1]}), "collected"),
         ([{"a": 0.5}, 7], "not int"),
         ([], "no rows"),
