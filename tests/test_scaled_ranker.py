@@ -12,7 +12,7 @@ import koil
 from koil._persistence.sections import read_sections, write_sections
 from koil._rankers.base import Lessons
 from koil._rankers.scaled import ScaledRanker
-from koil.kernels import Laplacian
+from koil.kernels import Kernel, Laplacian
 
 LEARNERS = ["bayesian", "koil", "mkl"]
 NAMES = list("abcdef")
@@ -132,6 +132,20 @@ def test_an_instance_keeps_its_settings_and_is_left_alone():
     assert not hasattr(given, "classes_")
     set_by_hand = koil.KOILClassifier(kernel=Laplacian(gamma=7))
     assert new(set_by_hand, X).learner.kernel.gamma == 7
+
+
+class Mine(Kernel):
+    def __init__(self, gamma=None):
+        self.gamma = gamma
+
+    def __call__(self, X, Y):
+        return Laplacian(gamma=self.gamma)(X, Y)
+
+
+def test_any_kernels_gamma_is_filled_in_and_like_ones_get_a_ladder():
+    given = koil.MKLClassifier(kernels=[Mine(), "laplacian", Mine(), Mine()])
+    gammas = np.array([k.gamma for k in new(given, stream(9)[0]).learner.kernels])
+    assert gammas / gammas[1] == pytest.approx([0.25, 1, 1, 4])
 
 
 def test_an_unknown_learner_is_refused():

@@ -84,10 +84,6 @@ class Ranker(ABC):
     def note(self, trace: Floats, y: int) -> None:
         """Put a label in its entities' histories, ahead of learning from it."""
 
-    @abstractmethod
-    def rescore(self, traces: Rows) -> Floats:
-        """Score traces with today's learner, free of what their own labels taught."""
-
     def ablatable(self, x: Rows) -> Integers:
         """The source columns that may have a part in the score of the row `x`."""
         return np.arange(self.n_columns)

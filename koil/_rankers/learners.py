@@ -15,14 +15,13 @@ from koil._features.scaling import total_variance
 from koil._matrices import Matrix
 from koil._parameters import ParameterError
 from koil._rankers.rescaling import scaled_variance
-from koil.kernels import Gaussian, Laplacian, Multiscale, Polynomial
+from koil.kernels import Gaussian, Multiscale
 
 LEARNERS: dict[str, type[StreamClassifier]] = {
     "bayesian": BayesianKOILClassifier,
     "koil": KOILClassifier,
     "mkl": MKLClassifier,
 }
-_HAVE_GAMMA = Gaussian, Laplacian, Multiscale, Polynomial
 # On long streams the paper's learners rank best with a kernel this much wider.
 _WIDENING = 4.0
 _RUNG = 4.0  # between the gammas of like kernels
@@ -86,8 +85,10 @@ def fill_in_gammas(learner: StreamClassifier, variance: float) -> None:
         return  # the learned scaling already allows for unused columns
     name = "kernels" if "kernels" in settings else "kernel"
     kernels: Sequence[Any] = settings[name] if name == "kernels" else [settings[name]]
-    for kind in _HAVE_GAMMA:
-        unset = [k for k in kernels or () if isinstance(k, kind) and k.gamma is None]
-        for i, kernel in enumerate(unset):
-            kernel.gamma = _RUNG ** (i - (len(unset) - 1) / 2) / variance
-            learner.set_params(**{name: settings[name]})
+    unset = [kernel for kernel in kernels or () if getattr(kernel, "gamma", 0) is None]
+    for kind in set(map(type, unset)):
+        alike = [kernel for kernel in unset if type(kernel) is kind]
+        for i, kernel in enumerate(alike):
+            kernel.gamma = _RUNG ** (i - (len(alike) - 1) / 2) / variance
+    if unset:
+        learner.set_params(**{name: settings[name]})

@@ -167,9 +167,6 @@ class ScaledRanker(Ranker):
     def note(self, trace: Floats, y: int) -> None:
         """Do nothing: a matrix has no entities."""
 
-    def rescore(self, traces: Rows) -> Floats:
-        return self.score(traces)
-
     def ablatable(self, x: Rows) -> Integers:
         if self._typical is not None:
             return np.arange(self.n_columns)
