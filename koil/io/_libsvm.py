@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from koil._features.limits import MAX_INDEX
 from koil._features.report import Reporter, shown
-from koil.io._limits import MAX_INDEX
 from koil.io._lines import Lines
 from koil.io._rows import Chunk, matches, without_bad_rows
 from koil.io._typed import NUMBER

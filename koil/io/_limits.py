@@ -1,8 +1,5 @@
 """The bounds that keep memory constant. docs/files.md states each of them."""
 
-from koil._features.limits import MAX_COLUMNS as MAX_COLUMNS
-from koil._features.limits import MAX_INDEX as MAX_INDEX
-
 MAX_LINE_BYTES = 4 * 2**20
 MAX_TITLE_LINES = 100
 MAX_DEPTH = 32  # Of objects in JSON.

@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from koil.io._limits import MAX_COLUMNS
+from koil._features.limits import MAX_COLUMNS
 
 
 class OpenQuote(Exception):

@@ -9,11 +9,12 @@ from scipy import sparse
 from koil._estimators.features import MAX_DENSIFIED_FEATURES
 from koil._features.labels import LabelEncoder
 from koil._features.layouts import SparseLayout
+from koil._features.limits import MAX_INDEX
 from koil._features.schema import Schema
 from koil.io._batches import Batch, encode_in_order
 from koil.io._infer import classes_of
 from koil.io._libsvm import LibsvmTable
-from koil.io._limits import MAX_INDEX, SAMPLE_CELLS, SAMPLE_ROWS
+from koil.io._limits import SAMPLE_CELLS, SAMPLE_ROWS
 from koil.io._options import Options
 from koil.io._rows import Chunk, is_heavy, peek
 

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import koil.io
-from koil.io._limits import MAX_COLUMNS, MAX_LINE_BYTES
+from koil._features.limits import MAX_COLUMNS
+from koil.io._limits import MAX_LINE_BYTES
 from tests.io.files import Result, assert_same, read, refused
 
 HEADER = "amount,city,abroad,fraud\n"

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import koil.io
-from koil.io._limits import MAX_INDEX
+from koil._features.limits import MAX_INDEX
 from tests.io.files import Result, as_file, assert_same, read, refused
 
 UNTIDY = (
