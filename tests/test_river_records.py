@@ -1,0 +1,139 @@
+"""River's dictionaries as raw records, for a Detector or a model from `koil train`."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from river import checks, evaluate, metrics
+
+import koil
+import koil.io
+from koil import Detector
+from koil.river import Classifier
+from tests.released.make_trained import TRAINED, input_path, run, score
+
+pytestmark = [
+    pytest.mark.filterwarnings("error::UserWarning"),
+    pytest.mark.filterwarnings("ignore::koil.io.InputWarning"),
+]
+
+FRAME = pd.read_csv(input_path("next", "csv")).drop(columns="ref")
+LABELS = FRAME.pop("outcome").tolist()
+RECORDS = FRAME.to_dict("records")
+
+
+def follow(model, records=RECORDS, labels=LABELS):
+    scores = []
+    for x, y in zip(records, labels, strict=True):
+        scores.append(model.score_one(x))
+        model.learn_one(x, y)
+    return np.array(scores)
+
+
+def test_rivers_checks_that_need_no_long_stream():
+    adapter = Classifier(Detector(), seed=0)
+    quick = [
+        check for check in checks.yield_checks(adapter) if not hasattr(check, "func")
+    ]
+    assert quick
+    for check in quick:
+        check(adapter.clone())
+
+
+def test_the_adapter_is_the_detector_turned_to_the_positive_label():
+    adapter = Classifier(Detector(), classes=("ok", "fraud"), seed=0)
+    assert adapter.predict_proba_one(RECORDS[0]) == {"ok": 0.5, "fraud": 0.5}
+    detector = Detector(positive="fraud", negative="ok", random_state=0)
+    assert_array_equal(follow(adapter), -follow(detector))
+    chances = pd.DataFrame(map(adapter.predict_proba_one, RECORDS))
+    assert_allclose(
+        chances[["fraud", "ok"]], detector.predict_proba(RECORDS), atol=1e-12
+    )
+    assert adapter.columns_ == detector.columns_
+
+
+def test_under_progressive_validation():
+    stream = [(x, y == "fraud") for x, y in zip(RECORDS, LABELS, strict=True)]
+    adapter = Classifier(Detector(), seed=0)
+    assert evaluate.progressive_val_score(stream, adapter, metrics.ROCAUC()).get() > 0.8
+
+
+def test_a_fitted_detector_is_copied_and_predicts_by_its_threshold():
+    detector = Detector(positive="fraud", alert_rate=0.4).fit(FRAME, LABELS)
+    adapter = Classifier(detector)
+    assert list(map(adapter.predict_one, RECORDS)) == detector.predict(FRAME).tolist()
+    adapter.learn_one(RECORDS[0], "ok", w=0)
+    adapter.learn_one(RECORDS[0], "ok", w=30)
+    assert (adapter.model_.n_samples_seen_, detector.n_samples_seen_) == (201, 200)
+    with pytest.raises(ValueError, match="parameter 'classes'"):
+        Classifier(detector, classes=("fraud", "ok"))
+
+
+def test_features_picks_keys():
+    adapter = Classifier(Detector(positive="fraud"), features=["amount", "channel"])
+    follow(adapter, RECORDS[:20], LABELS[:20])
+    assert adapter.columns_.keys() == {"amount", "channel"}
+
+
+@pytest.fixture(scope="module", params=["csv-bayesian", "csv-koil", "csv-mkl", "new"])
+def trained(request, tmp_path_factory):
+    if request.param != "new":
+        return TRAINED / f"format-1-{request.param}.koil"
+    path = tmp_path_factory.mktemp("trained") / "model.koil"
+    options = "--label outcome --positive fraud --id ref"
+    run("train", input_path("first", "csv"), "-o", path, *options.split())
+    return path
+
+
+def schema_of(model):
+    return koil.io.Schema.from_dict(model.metadata_["feature_encoding"]["schema"])
+
+
+def test_a_trained_model_gives_the_commands_scores(trained):
+    model, expected = koil.load(trained), score(trained, "csv")["score"]
+    schema = schema_of(model)
+    X, _, _ = koil.io.load(input_path("next", "csv"), schema=schema, frozen=True)
+    encoded = [dict(zip(schema.feature_names, x, strict=True)) for x in X]
+    for features, rows in [
+        (None, RECORDS),
+        (schema.feature_names, RECORDS),
+        (schema.feature_names, encoded),
+    ]:
+        adapter = Classifier(model, features=features)
+        assert_allclose(list(map(adapter.score_one, rows)), expected, atol=1e-9)
+
+
+def test_a_trained_model_learns_on_from_either_kind_of_label(trained, tmp_path):
+    model = koil.load(trained)
+    by_name, by_number = (
+        Classifier(model),
+        pickle.loads(pickle.dumps(Classifier(model))),
+    )
+    numbers = [int(label == "fraud") for label in LABELS]
+    assert_array_equal(follow(by_name), follow(by_number, labels=numbers))
+    assert by_name.predict_proba_one(RECORDS[0]).keys() == {0, 1}
+    named = Classifier(model, classes=("ok", "fraud"))
+    assert set(map(named.predict_one, RECORDS)) <= {"ok", "fraud"}
+    with pytest.raises(ValueError, match="'unsure'"):
+        by_name.learn_one(RECORDS[0], "unsure")
+
+    by_number.model_.save(tmp_path / "model")
+    assert koil.load(tmp_path / "model").n_samples_seen_ == model.n_samples_seen_ + 200
+    expected = list(map(by_number.score_one, RECORDS))
+    assert_allclose(score(tmp_path / "model", "csv")["score"], expected, atol=1e-9)
+
+
+def test_a_model_of_libsvm_takes_values_by_place_or_by_key():
+    path = TRAINED / "format-1-libsvm-koil.koil"
+    model, expected = koil.load(path), score(path, "libsvm")["score"]
+    source = input_path("next", "libsvm")
+    X, _, _ = koil.io.load(source, schema=schema_of(model), frozen=True)
+    for keys in (None, [f"f{j}" for j in range(X.shape[1])]):
+        adapter = Classifier(model, features=keys)
+        rows = [
+            {keys[j] if keys else j: v for j, v in zip(x.indices, x.data, strict=True)}
+            for x in X
+        ]
+        assert_allclose(list(map(adapter.score_one, rows)), expected, atol=1e-9)
