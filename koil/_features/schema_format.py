@@ -62,7 +62,7 @@ def load(
     _require(data["kind"] in ("table", "libsvm"), "its kind is unknown")
     layout, classes = data["layout"], data["classes"]
     is_table = data["kind"] == "table"
-    _require(classes is not None or (is_table and version > 1), "it has no classes")
+    _require(classes is not None or version > 1 or not is_table, "it has no classes")
     return (
         _load_table(layout, version) if is_table else _load_sparse(layout),
         None if classes is None else _load_classes(classes),

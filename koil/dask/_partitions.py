@@ -1,12 +1,18 @@
 """Cutting Dask collections into partitions of whole rows that line up."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import dask
 import dask.array as da
 from dask import is_dask_collection
 from dask.delayed import Delayed
+
+from koil._features import InputError
+
+Partition = tuple[Any, Any, Any]  # features, labels, and weights or None
 
 
 def check_table(X: Any) -> Any:
@@ -90,6 +96,16 @@ def split(collection: Any) -> list[Delayed]:
     # The optimiser joins the partitions of a narrow selection, such as the labels,
     # which would then no longer line up with the features.
     return collection.to_delayed(optimize_graph=False)
+
+
+@contextmanager
+def naming_partition(number: int) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        if type(error) in (ValueError, InputError):
+            error.args = (f"In partition {number}: {error}",)
+        raise
 
 
 def _has_known_chunks(collection: Any) -> bool:

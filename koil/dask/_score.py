@@ -6,18 +6,23 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
+from koil._detector.detector import Detector
+from koil._detector.trained import copy_trained, is_trained
 from koil._estimators.base import StreamClassifier
 from koil._estimators.settings import with_plugins_made
 from koil.dask._partitions import check_table
 
+Model = StreamClassifier | Detector
 
-def decision_function(model: StreamClassifier, X: Any) -> Any:
+
+def decision_function(model: Model, X: Any) -> Any:
     """Score each row, lazily, with the model as it is now.
 
     Parameters
     ----------
-    model : a fitted koil model
+    model : a fitted Detector or learner
     X : Dask array or DataFrame of shape (n_samples, n_features)
 
     Returns
@@ -28,12 +33,12 @@ def decision_function(model: StreamClassifier, X: Any) -> Any:
     return _map_method(model, "decision_function", X)
 
 
-def predict(model: StreamClassifier, X: Any) -> Any:
+def predict(model: Model, X: Any) -> Any:
     """Predict each row's label, lazily; otherwise as `decision_function`."""
     return _map_method(model, "predict", X)
 
 
-def predict_proba(model: StreamClassifier, X: Any) -> Any:
+def predict_proba(model: Model, X: Any) -> Any:
     """Give each row's probabilities, lazily, in a column for each class.
 
     Only for a model that has `predict_proba`; otherwise as `decision_function`.
@@ -41,18 +46,16 @@ def predict_proba(model: StreamClassifier, X: Any) -> Any:
     return _map_method(model, "predict_proba", X)
 
 
-def _map_method(model: StreamClassifier, method: str, X: Any) -> Any:
-    if not isinstance(model, StreamClassifier):
+def _map_method(model: Model, method: str, X: Any) -> Any:
+    if not isinstance(model, Model):
         raise TypeError(f"Expected one of koil's models, not {type(model).__name__}.")
     X = check_table(X)
     is_array = isinstance(X, da.Array)
     # A call on no rows finds a wrong model or wrong columns now, and gives the type.
     no_rows = np.empty((0, X.shape[1])) if is_array else X._meta
-    meta = score_partition(no_rows, model, method)
+    snapshot = _snapshot(model)
+    meta = score_partition(no_rows, snapshot, method)
 
-    snapshot = deepcopy(model)
-    snapshot.n_jobs = None  # Dask has the cores
-    snapshot._settings = with_plugins_made(snapshot._settings)
     shared = dask.delayed(snapshot, traverse=False)
     if not is_array:
         from koil.dask._frames import Probabilities
@@ -65,7 +68,17 @@ def _map_method(model: StreamClassifier, method: str, X: Any) -> Any:
     )
 
 
-def score_partition(X: Any, model: StreamClassifier, method: str) -> Any:
+def _snapshot(model: Model) -> Any:
+    """A copy that needs no plug-in to be registered where it goes."""
+    snapshot: Any = copy_trained(model) if is_trained(model) else deepcopy(model)
+    check_is_fitted(snapshot)
+    learner = getattr(getattr(snapshot, "detector", snapshot), "learner_", snapshot)
+    learner.n_jobs = None  # Dask has the cores
+    learner._settings = with_plugins_made(learner._settings)
+    return snapshot
+
+
+def score_partition(X: Any, model: Model, method: str) -> Any:
     answer = getattr(model, method)(X)
     if not hasattr(X, "columns"):
         return answer
