@@ -39,8 +39,8 @@ def _from_format_1(document: Document) -> Document:
     learner = dict(document)
     release, metadata = learner.pop("koil", None), learner.pop("metadata")
     name = learner["class"] = learner.pop("learner")
+    learner["history"] = _guess_history(learner["state"])
     if name in _STATES_FROM_FORMAT_1:
-        learner["history"] = _guess_history(learner["state"])
         learner["state"] = _STATES_FROM_FORMAT_1[name](learner["state"])
     lifted = lift_command_entries(metadata)
     users = {key: value for key, value in metadata.items() if key not in lifted}
@@ -84,24 +84,19 @@ def _bayesian_from_format_1(state: State) -> State:
     return state
 
 
-def _pairwise_from_format_1(state: State) -> State:
-    return state
-
-
 def _ensemble_from_format_1(state: State) -> State:
     """The classes' rates start afresh, which leaves the scores as they were.
 
     When the stored rows came was not recorded, so each gets a negative number.
     """
-    members = list(map(_pairwise_from_format_1, state["members"]))
     numbers: dict[tuple[Any, ...], int] = {}
     arrivals = []
-    for member in members:
+    for member in state["members"]:
         keys = _distinguish_rows(member["buffers"])
         held = [numbers.setdefault(key, -1 - len(numbers)) for key in keys]
         arrivals.append(np.array(held, dtype=np.int64))
     rates = {"counts": np.zeros(2, dtype=np.int64), "recent": np.zeros(2)}
-    return state | {"members": members, "arrivals": arrivals, "rates": rates}
+    return state | {"arrivals": arrivals, "rates": rates}
 
 
 def _distinguish_rows(buffers: State) -> list[tuple[Any, ...]]:
@@ -116,7 +111,6 @@ def _distinguish_rows(buffers: State) -> list[tuple[Any, ...]]:
 
 _STATES_FROM_FORMAT_1: dict[str, Callable[[State], State]] = {
     "BayesianKOILClassifier": _bayesian_from_format_1,
-    "KOILClassifier": _pairwise_from_format_1,
     "MKLClassifier": _ensemble_from_format_1,
 }
 _STEPS = [_from_format_1]

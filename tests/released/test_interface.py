@@ -10,6 +10,7 @@ import pkgutil
 import shlex
 from pathlib import Path
 
+import joblib
 import pytest
 
 from koil import kernels, policies, tuning
@@ -62,6 +63,7 @@ def test_code_on_the_page_runs(page, tmp_path, monkeypatch):
     # Today's docs register plug-ins under the same names.
     for registry in (kernels._base.registry, policies._base.registry):
         monkeypatch.setattr(registry, "_classes", dict(registry._classes))
-    # A search of the whole grid would take longer than all the other pages.
+    # Searches are spared most of their grid, and the start of worker processes.
     monkeypatch.setattr(tuning, "_PAPER_RANGE", (1.0, 8.0))
-    run_page(page, run_commands, monkeypatch)
+    with joblib.parallel_config("sequential"):
+        run_page(page, run_commands, monkeypatch)
