@@ -2,7 +2,7 @@
 
 from bisect import bisect_right, insort
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -22,12 +22,17 @@ class Waiting(OrderedDict[Hashable, Item]):
         self.limit = limit
 
     def oldest(self) -> Item:
-        return next(iter(self.values()))
+        return self[next(iter(self))]
 
-    def overflow(self) -> Iterator[Item]:
-        """Take out the oldest items until the rest are within the limit."""
-        while self.limit is not None and len(self) > self.limit:
-            yield self.popitem(last=False)[1]
+    def is_overfull(self) -> bool:
+        return self.limit is not None and len(self) > self.limit
+
+    def trim(self) -> int:
+        """Drop the oldest items until the rest are within the limit; say how many."""
+        n_over = 0 if self.limit is None else max(len(self) - self.limit, 0)
+        for _ in range(n_over):
+            self.popitem(last=False)
+        return n_over
 
 
 class Timetable(NamedTuple):

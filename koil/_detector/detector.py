@@ -144,7 +144,7 @@ class Detector(ClassifierMixin, LiveMixin, FileMixin):
         """
         with self._lock:
             self._learn(self._new_state(), X, y, None, sample_weight, ids, whole=True)
-            vars(self).pop("metadata_", None)
+            self.__dict__.pop("metadata_", None)
         return self
 
     def partial_fit(

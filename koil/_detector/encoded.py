@@ -34,6 +34,7 @@ class EncodedModel:
 
     classes_ = np.array([0, 1])
     detector: Detector
+    metadata_: dict[str, Any]
 
     def __init__(self, detector: Detector) -> None:
         state = detector._fitted()

@@ -21,6 +21,9 @@ class Outcome(StrEnum):
     TOO_LATE = "too late"  # it contradicts one that has been learned
     UNKNOWN = "unknown"
 
+    def __repr__(self) -> str:
+        return repr(self.value)
+
     @property
     def is_taken(self) -> bool:
         return self in (Outcome.LEARNED, Outcome.HELD, Outcome.CORRECTED)
@@ -55,11 +58,6 @@ class Events:
     def __contains__(self, id: Hashable) -> bool:
         return id in self.waiting or id in self.settled
 
-    @property
-    def is_overfull(self) -> bool:
-        limit = self.waiting.limit
-        return limit is not None and len(self.waiting) > limit
-
     def find(self, id: Hashable) -> Event | None:
         return self.waiting.get(id) or self.settled.get(id)
 
@@ -86,14 +84,23 @@ class Events:
             return Outcome.REPEATED
         return Outcome.TOO_LATE if event.trace is None else Outcome.CORRECTED
 
+    def take_if_next(self, id: Hashable, y: int) -> Event | None:
+        """`label` for the usual case: the oldest event, with no other in its way."""
+        waiting = self.waiting
+        if (
+            any(self.held)
+            or self.pacer.n_taken_ahead
+            or next(iter(waiting), self) != id
+        ):
+            return None
+        event = waiting.pop(id)
+        self._count(event, y)
+        event.y = y
+        return self._settle(event, y)
+
     def label(self, event: Event, y: int) -> Iterator[Event]:
         """Give a waiting event its label, and yield what may now be learned."""
-        is_mixed = False
-        if self.negative_after is None:
-            is_mixed = self.pacer.count_reported(y)
-        else:
-            self.pacer.taught[event.y or 0] -= 1
-            self.pacer.taught[y] += 1
+        is_mixed = self._count(event, y)
         if event.y is not None:
             del self.held[event.y][event.id]
         event.y, event.is_noted = y, False
@@ -126,7 +133,7 @@ class Events:
 
     def overflow(self) -> Iterator[Event]:
         """Make room in a full store, and yield what is learned early for it."""
-        while self.is_overfull:
+        while self.waiting.is_overfull():
             event = self.waiting.oldest()
             self.counts["expired"] += 1
             self.has_overflowed = True
@@ -180,8 +187,19 @@ class Events:
             self.pacer.count_taken_ahead(event.row)
         del self.waiting[event.id]
         self.held[y].pop(event.id, None)
+        return self._settle(event, y)
+
+    def _settle(self, event: Event, y: int) -> Event:
         self.pacer.count_lesson(y)
         self.settled[event.id] = event
-        for _ in self.settled.overflow():
-            pass
+        if self.settled.is_overfull():
+            self.settled.trim()
         return event
+
+    def _count(self, event: Event, y: int) -> bool:
+        """Count a label; say whether it shows that the classes come mixed."""
+        if self.negative_after is None:
+            return self.pacer.count_reported(y)
+        self.pacer.taught[event.y or 0] -= 1
+        self.pacer.taught[y] += 1
+        return False

@@ -65,6 +65,7 @@ class FileScores:
     def __enter__(self) -> "FileScores":
         state, schema = self._state, self._state.engine.schema
         self._is_by_place = state.names is None and not is_sparse(schema)
+        options: dict[str, Any]
         if state.origin == "learner" or self._is_by_place:
             assert state.labelling is not None
             options = {"positive": str(state.labelling.positive)} | self._options

@@ -7,6 +7,8 @@ import numpy as np
 
 from koil._features import InputError
 
+_SINGLE = str, int, bytes, tuple
+
 
 def to_id(id: Any) -> Hashable:
     """Keep text, whole numbers and tuples; any other, such as a UUID, is its text."""
@@ -39,6 +41,4 @@ def to_ids(ids: Any, n_rows: int | None = None) -> list[Hashable]:
 
 def is_many(values: Any) -> bool:
     """Whether these are several values. A tuple is one, so that it can be an ID."""
-    return not isinstance(values, str | int | bytes | tuple) and isinstance(
-        values, Iterable
-    )
+    return not isinstance(values, _SINGLE) and isinstance(values, Iterable)

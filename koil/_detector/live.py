@@ -71,9 +71,9 @@ class LiveMixin(StateOwner):
         Verdict, or a list of them
         """
         with self._lock:
-            if type(record) is not dict and _is_batch(record):
-                return self._observe_many(record, id)
             state = self._to_learn()
+            if type(record) is not dict and _is_batch(record):
+                return self._observe_many(state, record, id)
             return self._observe_one(state, state.to_record(record), to_id(id))
 
     def label(self, id: Any, label: Any) -> Any:
@@ -90,28 +90,17 @@ class LiveMixin(StateOwner):
             "learned", or "held" if it waits for its turn. With an
             `EventWarning`: "repeated", "corrected", "too late" or "unknown".
         """
-        is_one = not is_many(id) and not is_many(label)
         with self._lock:
             state = self._up_to_date()
-            engine = state.engine
-            if is_one:
-                labelling = state.labelling or self._labelling(state, np.array([label]))
-                state.labelling, y = labelling.after_one(label)
-                ids = [to_id(id)]
-                outcomes = [engine.label(ids[0], y)]
-            else:
-                ids = to_ids(id)
-                labels = np.asarray(label if is_many(label) else [label] * len(ids))
-                if labels.shape != (len(ids),):
-                    raise ValueError(f"Got {labels.size} labels for {len(ids)} IDs.")
-                if not ids:
-                    return []
-                state.labelling, codes = self._labelling(state, labels).after(labels)
-                outcomes = engine.label_many(ids, codes.tolist())
-            for one, outcome in zip(ids, outcomes, strict=True):
-                if outcome in _WARNINGS:
-                    _warn(engine.stream, outcome, one)
-        return str(outcomes[0]) if is_one else list(map(str, outcomes))
+            if is_many(id) or is_many(label):
+                return self._label_many(state, id, label)
+            labelling = state.labelling or self._labelling(state, np.array([label]))
+            id = to_id(id)
+            state.labelling, y = labelling.after_one(label)
+            outcome = state.engine.label(id, y)
+            if outcome in _WARNINGS:
+                _warn(state.engine.stream, outcome, id)
+            return outcome
 
     def explain(self, record: Any, *, n_similar: int = 5) -> Explanation:
         """Take a record's score apart by column, and find the stored cases like it.
@@ -148,21 +137,34 @@ class LiveMixin(StateOwner):
                 },
             }
 
+    def _label_many(self, state: State, ids: Any, label: Any) -> list[Outcome]:
+        ids = to_ids(ids)
+        labels = np.asarray(label if np.ndim(label) else [label] * len(ids))
+        if labels.shape != (len(ids),):
+            raise ValueError(f"Got {labels.size} labels for {len(ids)} IDs.")
+        if not ids:
+            return []
+        state.labelling, y = self._labelling(state, labels).after(labels)
+        outcomes = state.engine.label_many(ids, y.tolist())
+        for id, outcome in zip(ids, outcomes, strict=True):
+            if outcome in _WARNINGS:
+                _warn(state.engine.stream, outcome, id)
+        return outcomes
+
     def _observe_one(self, state: State, record: Any, id: Hashable) -> Verdict:
         engine = state.engine
-        if state.is_started and id in engine.stream.events:
+        is_young = engine.warm_up is not None
+        if (not is_young or state.is_started) and id in engine.stream.events:
             x = engine.encode_one(record, learning=False)
             if (verdict := _answer_retry(engine.stream, x, id)) is not None:
                 return verdict
-        is_young = engine.warm_up is not None
         event = engine.observe(record, id)
         if is_young:
             self._keep(state)
         warn_of_losses(engine.stream)
         return _verdict(engine.stream, event)
 
-    def _observe_many(self, X: Any, ids: Any) -> list[Verdict]:
-        state = self._to_learn()
+    def _observe_many(self, state: State, X: Any, ids: Any) -> list[Verdict]:
         engine, rows = state.engine, state.to_rows(X)
         ids = to_ids(ids, n_rows_in(rows))
         verdicts: list[Verdict] = []

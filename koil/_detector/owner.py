@@ -87,7 +87,10 @@ class StateOwner(BaseEstimator):
 
     def _to_learn(self) -> State:
         """The state, up to date; or a new one, which `_keep` puts in place."""
-        return self._up_to_date() if "_state" in self.__dict__ else self._new_state()
+        state = self.__dict__.get("_state")
+        if state is None:
+            return self._new_state()
+        return self._up_to_date() if self._changed else state
 
     def _keep(self, state: State) -> None:
         if state.is_started:

@@ -32,8 +32,8 @@ class Recent:
         scores, y = np.array(self.scores), np.array(self.y, dtype=bool)
         ranking = rank(y, scores) if 0 < y.sum() < len(y) else None
         return {
-            "auc": ranking and ranking.auc,
-            "average_precision": ranking and ranking.average_precision,
+            "auc": None if ranking is None else ranking.auc,
+            "average_precision": None if ranking is None else ranking.average_precision,
             "alert_rate": _mean(np.array(self.alerts)),
             "positive_rate": _mean(y),
             "mean_probability": _mean(ndtr(scores)) if calibrated else None,

@@ -9,6 +9,7 @@ from koil._detector.events import Events
 from koil._detector.stream import Stream
 from koil._estimators.base import StreamClassifier
 from koil._features import Hints, Schema
+from koil._features.layouts import SparseLayout
 from koil._rankers.base import Ranker, Rows
 from koil._rankers.remembering import RememberingRanker
 from koil._rankers.scaled import ScaledRanker
@@ -61,13 +62,15 @@ class Handling:
     def make_stream(
         self, ranker: Ranker, schema: Schema, sample: Rows | None
     ) -> Stream:
-        can_drift = sample is not None and has_tokens(schema)
+        drift = None
+        if sample is not None and has_tokens(schema):
+            drift = DriftMonitor(schema.fields, sample)
         return Stream(
             ranker,
             schema.fields,
             self.make_threshold(),
             Events(self.max_waiting, self.negative_after),
-            DriftMonitor(schema.fields, sample) if can_drift else None,
+            drift,
         )
 
     def apply(self, stream: Stream) -> None:
@@ -77,7 +80,7 @@ class Handling:
 
 
 def is_sparse(schema: Schema) -> bool:
-    return schema.feature_names is None
+    return isinstance(schema._layout, SparseLayout)
 
 
 def has_tokens(schema: Schema) -> bool:

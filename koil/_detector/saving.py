@@ -89,7 +89,7 @@ def _read_as_trained(
     )
     _start(state, schema, ranker)
     state.origin, state.names = "file", None if is_sparse(schema) else []
-    state.labelling = schema._classes and Labelling(schema._classes)
+    state.labelling = Labelling(schema._classes) if schema._classes else None
     if run := own.get("command_line"):  # koil.merge leaves it out
         if run["version"] != 1:
             raise TooNewError(f"settings of version {run['version']!r}")

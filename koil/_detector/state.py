@@ -123,7 +123,7 @@ class State:
     def to_record(self, x: Any) -> Any:
         """Return a dict or a Series as it is, and give a row of values its names."""
         if hasattr(x, "items"):
-            if not self.is_started:
+            if self.names is None and not self.is_started:
                 self.names = []
             return x
         if self.is_started and is_sparse(self.engine.schema):

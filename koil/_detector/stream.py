@@ -86,6 +86,7 @@ class Stream:
         self.n_rows = 0
         self.clock = Clock()
         self.backlogs = Backlog(), Backlog()  # due by row, and by time
+        self._has_backlog = True  # or might have; spares each row a look
         self.recent = Recent()
         self.cases = CaseIds(ranker)
 
@@ -131,11 +132,14 @@ class Stream:
         if id is not None:
             events.add(event)
         self._catch_up()
-        if events.is_overfull:
+        if events.waiting.is_overfull():
             self._learn_events(events.overflow())
         return event
 
     def label(self, id: Hashable, y: int) -> Outcome:
+        if (event := self.events.take_if_next(id, y)) is not None:
+            self._learn_events((event,))
+            return Outcome.LEARNED
         event = self.events.find(id)
         outcome = self.events.judge(event, y)
         if event is None or not outcome.is_taken:
@@ -188,7 +192,7 @@ class Stream:
         replay = self._run(X, batch, timetable)
         own.advance(horizons[is_time], batch)
         other.advance(horizons[not is_time])
-        self.n_rows += len(labels)
+        self.n_rows, self._has_backlog = self.n_rows + len(labels), True
         n_positives = int(np.count_nonzero(labels.y))
         self.events.pacer.count_taught(len(labels) - n_positives, n_positives)
         if self.drift is not None:
@@ -241,7 +245,7 @@ class Stream:
 
     def _catch_up(self) -> None:
         """Learn whatever has come due."""
-        if any(self.backlogs):
+        if self._has_backlog:
             self._learn_backlogs(self.n_rows, self.clock.now)
         if self.events.negative_after is not None:
             self._learn_events(self.events.overdue(self.n_rows, self.clock.now))
@@ -253,6 +257,7 @@ class Stream:
                 timetable = Timetable(due, rows, np.zeros_like(rows))
                 self._run(self._no_rows(due["trace"]), select(due, slice(0)), timetable)
                 backlog.advance(horizon)
+        self._has_backlog = any(self.backlogs)
 
     def _learn_events(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -291,4 +296,4 @@ def find_time_cell(fields: Sequence[Field]) -> int | None:
 
 
 def digest(x: Floats) -> int:
-    return zlib.crc32(x.data)
+    return zlib.crc32(x)  # type: ignore[arg-type]

@@ -79,7 +79,7 @@ class DelayedEvaluator(Evaluator):
 
         self._waiting.update(arrivals)
         self._waiting.limit = self.max_waiting
-        self.n_expired += len(list(self._waiting.overflow()))
+        self.n_expired += self._waiting.trim()
 
     def resolve(self, ids: Hashable | Iterable[Hashable], y: ArrayLike) -> None:
         """Add rows to the metrics, with the scores that were recorded for them.
