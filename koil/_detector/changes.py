@@ -33,7 +33,7 @@ def describe_change(role: Role, earlier: Floats, recent: Floats) -> str | None:
     if role in (Role.CATEGORY, Role.WORDS):
         return _unseen_values(earlier, recent) or _changed_mix(earlier, recent)
     earlier, recent = earlier.clip(-_HUGE, _HUGE), recent.clip(-_HUGE, _HUGE)
-    if _is_counter(earlier):
+    if _is_counter(earlier) or _is_counter(np.append(earlier, recent)):
         return None
     tests = [_moved_numbers, _changed_value, _moved_exceptions]
     if role is Role.CODE:
