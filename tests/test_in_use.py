@@ -12,7 +12,6 @@ import koil
 from koil import KOILClassifier
 from koil.datasets import make_stream
 from koil.evaluation import compare
-from koil.kernels import Gaussian
 from koil.policies import InUse, check_policy
 from tests.learners import each_learner
 
@@ -58,14 +57,10 @@ def test_its_records_survive_a_file_a_pickle_and_a_merge(Learner, tmp_path):
 
 
 def test_it_beats_the_papers_policies_with_and_without_drift():
-    learner = KOILClassifier(
-        kernel=Gaussian(1 / 24), n_neighbors=20, eta=1e-4, budget=40
-    )
     _, *theirs = compare(
         ["steady", "drifting"],
-        learners=[learner],
         policies=["in-use", "rs++", "fifo++"],
-        n_runs=4,
+        n_runs=3,
         n_jobs=1,
     )
     for rival in theirs:

@@ -16,6 +16,7 @@ from koil.policies._base import make_policy
 
 Choices = Sequence[Any] | Mapping[str, Any]  # a mapping names them
 _Named = tuple[str, Any]
+_ITS_OWN: _Named = "", None  # the plug-in that the learner comes with
 
 
 @dataclass(frozen=True)
@@ -33,25 +34,25 @@ def make_candidates(
     settings: Mapping[str, Sequence[Any]],
 ) -> list[Candidate]:
     """A setting that only some candidates have applies to those."""
-    candidates, unused, known = [], set(settings), set()
+    candidates: list[Candidate] = []
+    known: set[str] = set()
     named_learners = _named("learners", learners) or [("koil", "koil")]
     for (learner_name, learner), policy, kernel in product(
         named_learners,
-        _named("policies", policies) or [None],
-        _named("kernels", kernels) or [None],
+        _named("policies", policies) or [_ITS_OWN],
+        _named("kernels", kernels) or [_ITS_OWN],
     ):
-        model = _assemble(learner, policy, kernel)
-        words = [choice[0] for choice in (policy, kernel) if choice]
+        model = _assemble(learner, policy[1], kernel[1])
+        words = [name for name, _ in (policy, kernel) if name]
         if len(named_learners) > 1 or not words:
             words.insert(0, learner_name)
         parameters = model.get_params().keys()
         known |= parameters
-        unused -= parameters
         grid = {name: settings[name] for name in settings if name in parameters}
         if len(_listed("budgets", budgets)):
             grid["budget"] = budgets
         candidates += _vary(model, words, grid)
-    if unused:
+    if unused := settings.keys() - known:
         raise ValueError(
             f"No candidate has the parameter {min(unused)!r}. They have "
             f"{', '.join(sorted(known))}."
@@ -59,14 +60,14 @@ def make_candidates(
     return candidates
 
 
-def _assemble(learner: Any, policy: _Named | None, kernel: _Named | None) -> Any:
+def _assemble(learner: Any, policy: Any, kernel: Any) -> Any:
     """An unfitted learner whose plug-ins are instances, which workers need not find."""
     is_instance = isinstance(learner, StreamClassifier)
     model = clone(learner) if is_instance else make_learner(learner)
-    model.policy = make_policy(policy[1] if policy else model.policy)
+    model.policy = make_policy(policy or model.policy)
     if hasattr(model, "kernel"):
-        model.kernel = make_kernel(kernel[1] if kernel else model.kernel)
-    elif chosen := kernel[1] if kernel else model.kernels:
+        model.kernel = make_kernel(kernel or model.kernel)
+    elif chosen := kernel or model.kernels:
         members = chosen if isinstance(chosen, list | tuple) else [chosen]
         model.kernels = [make_kernel(member) for member in members]
     return model
