@@ -2,7 +2,6 @@
 
 import pickle
 
-import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -13,6 +12,7 @@ import koil.io
 from koil import Detector
 from koil.river import Classifier
 from tests.released.make_trained import TRAINED, input_path, run, score
+from tests.test_river import run as score_and_learn
 
 pytestmark = [
     pytest.mark.filterwarnings("error::UserWarning"),
@@ -25,11 +25,7 @@ RECORDS = FRAME.to_dict("records")
 
 
 def follow(model, records=RECORDS, labels=LABELS):
-    scores = []
-    for x, y in zip(records, labels, strict=True):
-        scores.append(model.score_one(x))
-        model.learn_one(x, y)
-    return np.array(scores)
+    return score_and_learn(model, records, labels)
 
 
 def test_rivers_checks_that_need_no_long_stream():

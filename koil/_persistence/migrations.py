@@ -80,10 +80,6 @@ def _digest(*parts: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(b"".join(parts), digest_size=8).digest())
 
 
-def _bayesian_from_format_1(state: State) -> State:
-    return state
-
-
 def _ensemble_from_format_1(state: State) -> State:
     """The classes' rates start afresh, which leaves the scores as they were.
 
@@ -109,8 +105,8 @@ def _distinguish_rows(buffers: State) -> list[tuple[Any, ...]]:
     ]
 
 
+# The Bayesian learner upgrades its own state, in koil._core.bayesian.format_1.
 _STATES_FROM_FORMAT_1: dict[str, Callable[[State], State]] = {
-    "BayesianKOILClassifier": _bayesian_from_format_1,
     "MKLClassifier": _ensemble_from_format_1,
 }
 _STEPS = [_from_format_1]

@@ -121,3 +121,8 @@ def test_a_worker_killed_in_mid_fit_changes_nothing(client, tmp_path):
     assert_as_without_a_cluster(fitted, make(None))
     client.wait_for_workers(2, timeout=60)
     assert victim not in client.run(os.getpid).values()
+
+
+def test_a_detector_is_the_same_as_without_a_cluster(client):
+    model = koil.Detector(KOILClassifier(budget=9), alert_rate=0.1, random_state=0)
+    assert_as_without_a_cluster(koil.dask.fit(model, ROWS, y), model)
