@@ -1,14 +1,16 @@
-/* Prints a digest of each routine's output on the fastest path, for .ci/cross. */
-#include <inttypes.h>
+/* Prints a digest of each routine's output on the fastest path, for .ci/cross.
+ * It prints with puts alone, which is all that bare_metal/runtime.c has. */
+#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "memory/lanes.h"
 #include "routines.h"
 
 #define SIZE 20000 /* doubles, which is more than any case reads or writes */
 #define MAX_N 104
 
-static double a[SIZE], b[SIZE], out[SIZE];
+static double a[SIZE], b[SIZE], signs[SIZE], start[SIZE], out[SIZE];
 static uint64_t digest;
 
 /* Numbers in (0, 1), from integer arithmetic alone so that every machine has the same. */
@@ -30,43 +32,87 @@ static void digest_output(void)
     }
 }
 
+/* The memory's arithmetic, which each compiler vectorises in its own way. */
+static void learn_in_lanes(ptrdiff_t n_labels)
+{
+    Evidence evidence = {0};
+    Gaussian belief, total = {0};
+    Prior prior = {0};
+    Surprise surprise;
+    float rates[N_LANES];
+
+    EACH_LANE {
+        prior.variance[l] = (float)a[l];
+        prior.precision[l] = 1.0f / prior.variance[l];
+        rates[l] = (float)b[l];
+    }
+    for (ptrdiff_t i = 0; i < n_labels; i++) {
+        EACH_LANE {
+            surprise.slope[l] = (float)(a[N_LANES * i + l] - 0.5);
+            surprise.curvature[l] = (float)(b[N_LANES * i + l] / 4.0);
+        }
+        believe(&belief, &evidence, &prior);
+        fade(&belief, &prior, rates, 0.1f);
+        accumulate(&total, &belief, 0.7f);
+        revise(&evidence, &prior, &belief, &surprise, 0.7f);
+        out[i] = weigh(total.mean, total.variance) + weigh(prior.slope, prior.curvature);
+    }
+}
+
+/* Writes the digest over the first 16 characters of the line. */
+static void print_digest(char *line)
+{
+    for (int i = 0; i < 16; i++)
+        line[i] = "0123456789abcdef"[digest >> (60 - 4 * i) & 15];
+    puts(line);
+}
+
 /* Makes the call for every n that is a multiple of `step`. */
 #define REPORT(step, call)                                \
     do {                                                  \
+        char line[] = "................ " #call;          \
         digest = 0;                                       \
         for (ptrdiff_t n = step; n <= MAX_N; n += step) { \
-            fill(out, 3);                                 \
+            memcpy(out, start, sizeof out);               \
             call;                                         \
             digest_output();                              \
         }                                                 \
-        printf("%016" PRIx64 " %s\n", digest, #call);     \
+        print_digest(line);                               \
     } while (0)
 
 int main(void)
 {
     const koil_routines *path = koil_supported_routines(0);
     const ptrdiff_t features[] = {0, 2, 3};
+    const double *const rows[] = {a, b, a + 1, b + 200, a + 333};
 
     for (int i = 1; koil_supported_routines(i); i++)
         path = koil_supported_routines(i);
-    fprintf(stderr, "took the %s path\n", path->name);
+    puts(path->name);
     fill(a, 1);
     fill(b, 2);
+    fill(start, 3);
+    for (int i = 0; i < SIZE; i++)
+        signs[i] = b[i] - 0.5;
 
     REPORT(1, path->squared_distances(a, n, 1 + n % 37, b, out));
     REPORT(1, path->manhattan_distances(a, n, 1 + n % 37, b, out));
     REPORT(1, path->dot_products(a, n, 1 + n % 37, b, out));
     REPORT(1, path->exponentiate(out, n, -0.1 * (double)(n * n)));
+    REPORT(1, path->exponentiate(out, n, 0.1 * (double)(n * n)));
     REPORT(1, out[0] = path->dot(a, b, n));
     REPORT(1, out[0] = path->sum(a, n));
-    REPORT(1, out[0] = path->absolute_dot(a, b, n));
+    REPORT(1, out[0] = path->absolute_dot(a, signs, n));
     REPORT(1, out[0] = (double)path->net_rank(a, n, a[n / 2]));
     REPORT(1, path->add_multiple(out, a, n, b[0]));
+    REPORT(1, path->add_multiples(out, n % 2 ? out : a, n, rows, b, n % 6));
+    REPORT(1, out[0] = (double)path->first_largest(a + 7 * n, n * (1 + n % 3)));
     REPORT(1, path->add_rows(out, n, a, MAX_N, b, n % 11));
     REPORT(1, path->amend_distances(a, n, 5, b, -0.5, features, b, n % 4, out));
     REPORT(1, path->mix_powers(out, n));
     REPORT(KOIL_BLOCK, path->symmetric_product(a, n, b, out));
     REPORT(KOIL_BLOCK, path->add_product(out, n, 16, n, a, 1, 16, b, n, n - 3, -1.0));
     REPORT(1, path->move_towards(out, a, n, b[0]));
+    REPORT(KOIL_BLOCK, learn_in_lanes(n));
     return 0;
 }
