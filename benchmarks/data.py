@@ -40,6 +40,10 @@ STREAMS = (
 )
 # The streams whose stored order is not an artefact, such as a sort by class.
 ORDERED_STREAMS = ("bank_marketing", "kdd99_r2l_u2r", "covtype", "kdd99_http")
+# Where the classes overlap, many rows cause an update; on the easy sets almost none do.
+HARD_SETS = ("bank_marketing", "give_me_credit", "w8a", "htru2", "mammography")
+EASY_SETS = ("kdd99_r2l_u2r", "covtype", "kdd99_http")
+SPEED_SETS = HARD_SETS + EASY_SETS
 PROTOCOLS = {"paper": PAPER_SETS, "shuffled": STREAMS, "in_order": ORDERED_STREAMS}
 
 
@@ -71,9 +75,11 @@ def data_folder() -> Path:
 
 
 def _path(name: str) -> Path:
-    path = (
-        data_folder() / ("paper" if name in PAPER_SETS else "streams") / f"{name}.npz"
-    )
+    if name in PAPER_SETS + STREAMS:
+        folder = "paper" if name in PAPER_SETS else "streams"
+        path = data_folder() / folder / f"{name}.npz"
+    else:
+        path = data_folder() / "events" / f"{name}.parquet"
     if not path.is_file():
         raise MissingData(f"The data set {path} is missing.")
     return path
@@ -81,9 +87,20 @@ def _path(name: str) -> Path:
 
 def load(name: str) -> tuple[Rows, Labels]:
     """A whole set, in its stored order and units."""
+    if _path(name).suffix == ".parquet":
+        return _load_table(_path(name))
     with np.load(_path(name)) as arrays:
         X = np.ascontiguousarray(arrays["X"], dtype=np.float64)
         return X, arrays["y"].astype(np.int64)
+
+
+def _load_table(path: Path) -> tuple[Rows, Labels]:
+    """A table of numbers, with each gap filled by its column's median."""
+    import pandas as pd
+
+    table = pd.read_parquet(path)
+    y = np.where(table.pop("label"), 1, -1)
+    return np.ascontiguousarray(table.fillna(table.median()), dtype=np.float64), y
 
 
 def folds(name: str, n_columns: int = 1) -> Iterator[Split]:

@@ -1,7 +1,7 @@
 """Measure how cost grows with rows, features and budget, and on wide sparse rows."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -20,12 +20,16 @@ NON_ZEROS = 30
 SPARSE_WIDTHS = (1_000, 1_000_000)
 
 
-def steady_learning(learner: str, n_features: int, budget: int) -> Job:
+def steady_learning(
+    learner: str, n_features: int, budget: int, *, hard: bool = False
+) -> Job:
     """A job that teaches the next batch to a model whose buffers are already full."""
     X, y, *_ = generated(N_BATCHES * BATCH, n_features)
     # Random labels make every row hard, and hard rows are the ones that are stored.
-    noise = np.random.default_rng(0).choice(CLASSES, 3 * budget)
+    rng = np.random.default_rng(0)
+    noise = rng.choice(CLASSES, 3 * budget)
     model = make_learner(learner, budget=budget).fit(X[-len(noise) :], noise)
+    y = rng.choice(CLASSES, len(y)) if hard else y
     batches = zip(np.split(X, N_BATCHES), np.split(y, N_BATCHES), strict=True)
     return lambda: model.partial_fit(*next(batches))
 
@@ -36,13 +40,15 @@ def time_factors(learner: str) -> list[str]:
     short, long = in_turns(
         partial(fit, X[:N_ROWS], y[:N_ROWS]), partial(fit, X, y), rounds=ROUNDS
     )
-    usual, wide, large = in_turns(
+    usual, wide, large, hard, large_and_hard = in_turns(
         steady_learning(learner, N_FEATURES, BUDGET),
         steady_learning(learner, 10 * N_FEATURES, BUDGET),
         steady_learning(learner, N_FEATURES, 10 * BUDGET),
+        steady_learning(learner, N_FEATURES, BUDGET, hard=True),
+        steady_learning(learner, N_FEATURES, 10 * BUDGET, hard=True),
         rounds=N_BATCHES,
     )
-    pairs = [(long, short), (wide, usual), (large, usual)]
+    pairs = [(long, short), (wide, usual), (large, usual), (large_and_hard, hard)]
     return [f"{median_ratio(*pair):.1f}" for pair in pairs]
 
 
@@ -91,7 +97,7 @@ def tables(learners: list[str]) -> Iterator[tuple[str, str]]:
     sections = {
         "growth": (
             time_factors,
-            [f"10 times the {what}" for what in ("rows", "features", "budget")],
+            ["rows", "features", "budget", "budget, with random labels"],
         ),
         "sparse": (
             sparse_costs,
@@ -115,17 +121,20 @@ def tables(learners: list[str]) -> Iterator[tuple[str, str]]:
         yield name, report.table(["", *header], rows)
 
 
+def publish(sections: Iterable[tuple[str, str]], *, write: bool) -> None:
+    for name, text in sections:
+        print(f"\n{name}:\n{text}", flush=True)
+        if write:
+            report.write_section("performance.md", name, text)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     scope = parser.add_mutually_exclusive_group()
     scope.add_argument("--only", nargs="+", choices=LEARNERS, default=list(LEARNERS))
     scope.add_argument("--write", action="store_true", help="update the docs")
     args = parser.parse_args()
-    for name, table in tables(args.only):
-        print(table, end="\n\n", flush=True)
-        if args.write:
-            footer = f"\n\n{report.machine()}" * (name == "growth")
-            report.write_section("performance.md", name, table + footer)
+    publish(tables(args.only), write=args.write)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""The pairs of jobs whose ratio of times is one of koil's speed targets."""
+"""The pairs of jobs that are timed against each other."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from statistics import median
 from typing import NamedTuple
 
@@ -34,8 +34,7 @@ def fit(learner: str, split: Split) -> Jobs:
 
 
 def score(learner: str, split: Split) -> Jobs:
-    # By then both models are full, and the cost of scoring is what it will stay.
-    X, y, *_ = split.head(50_000)
+    X, y = split.X_train, split.y_train
     return Jobs(
         partial(make_learner(learner).fit(X, y).decision_function, split.X_test),
         partial(NystroemSGD().fit(X, y).decision_function, split.X_test),
@@ -65,10 +64,6 @@ def one_row(learner: str, split: Split) -> Jobs:
     return Jobs(ours, river, len(rows))
 
 
-def sixteen_kernels(learner: str, split: Split) -> Jobs:
-    return fit(learner, split)._replace(rival=fit("koil", split).ours)
-
-
 def python_policy(learner: str, split: Split) -> Jobs:
     X, y = split.X_train, split.y_train
     return Jobs(
@@ -78,47 +73,31 @@ def python_policy(learner: str, split: Split) -> Jobs:
     )
 
 
+@lru_cache(maxsize=1)
+def prepared(data: str) -> Split:
+    return shuffled(data).standardised()
+
+
 class Race(NamedTuple):
     make_jobs: Callable[[str, Split], Jobs]
     task: str
     rival: str
-    data_sets: tuple[str, ...]
-    # For each learner, the most time it should take as a multiple of the rival's.
-    aims: dict[str, float]
+    learners: tuple[str, ...]
+    max_rows: int
 
     def run(
         self, learner: str, data: str, rounds: int = 5, max_rows: int | None = None
     ) -> Outcome:
-        jobs = self.make_jobs(learner, shuffled(data).standardised().head(max_rows))
+        split = prepared(data).head(self.max_rows).head(max_rows)
+        jobs = self.make_jobs(learner, split)
         ours, rival = in_turns(jobs.ours, jobs.rival, rounds=rounds) * 1e6 / jobs.n_rows
         return Outcome(median(ours), median(rival), median_ratio(ours, rival))
 
 
-_SETS = ("mammography", "kdd99_r2l_u2r", "covtype")
+_ALL, _SINGLE = ("bayes", "koil", "mkl"), ("bayes", "koil")
 RACES = {
-    "fit": Race(fit, "`fit`", "Nystroem + SGD", _SETS, {"koil": 1 / 6, "bayes": 1 / 3}),
-    "score": Race(
-        score,
-        "`decision_function`",
-        "Nystroem + SGD",
-        _SETS[1:],
-        {"koil": 1 / 8, "bayes": 1 / 8},
-    ),
-    "one-row": Race(
-        one_row,
-        "`score_one` + `learn_one`",
-        "River scaler + logistic",
-        _SETS[:1],
-        {"koil": 1 / 2, "bayes": 1 / 2},
-    ),
-    "kernels": Race(
-        sixteen_kernels, "`fit`, 16 kernels", "one `KOILClassifier`", _SETS, {"mkl": 8}
-    ),
-    "policy": Race(
-        python_policy,
-        "`fit`, Python policy",
-        "its default policy",
-        _SETS[:2],
-        {"koil": 10, "bayes": 10},
-    ),
+    "fit": Race(fit, "`fit`", "Nystroem + SGD", _ALL, 110_000),
+    "score": Race(score, "`decision_function`", "Nystroem + SGD", _ALL, 50_000),
+    "one-row": Race(one_row, "`score_one` + `learn_one`", "River", _SINGLE, 5_000),
+    "policy": Race(python_policy, "`fit`, Python policy", "`fit`", _SINGLE, 20_000),
 }

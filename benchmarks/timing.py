@@ -43,3 +43,10 @@ def peak_allocation(job: Job) -> int:
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def multiply_adds_a_second() -> float:
+    """The most that one core does in float64: the best of many matrix products."""
+    side = 480
+    a, b, out = np.random.default_rng(0).random((3, side, side))
+    return side**3 / in_turns(lambda: np.matmul(a, b, out=out), rounds=100).min()

@@ -1,4 +1,4 @@
-"""The speed targets: koil's time over a rival's, taken in turns in one process."""
+"""koil's time over a rival's, taken in turns in one process."""
 
 from benchmarks.races import RACES
 
@@ -13,7 +13,7 @@ class _Race:
 
     def __init_subclass__(cls) -> None:
         race = RACES[cls.race]
-        cls.params = list(race.aims), list(race.data_sets)
+        cls.params = list(race.learners), ["mammography", "kdd99_r2l_u2r"]
 
     @unit("times the rival's time")
     def track_ratio(self, learner: str, data: str) -> float:
@@ -31,10 +31,6 @@ class ScoreAgainstNystroem(_Race):
 
 class OneRowAgainstRiver(_Race):
     race = "one-row"
-
-
-class SixteenKernelsAgainstOne(_Race):
-    race = "kernels"
 
 
 class PythonPolicyAgainstBuiltIn(_Race):

@@ -43,9 +43,8 @@ def main() -> None:
 
     machine = report.machine("river", "vowpalwabbit")
     summary = f"{present.summary(results, speeds)}\n\n{machine}"
-    print(summary)
+    print(present.set_by_set(results), summary, sep="\n\n")
     report.write_section("performance.md", "peers", summary)
-    report.write_section("performance.md", "sets", present.set_by_set(results))
     PLOT.parent.mkdir(exist_ok=True)
     present.plot(results, speeds, PLOT)
 

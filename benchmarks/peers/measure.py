@@ -14,7 +14,6 @@ from benchmarks import data
 from benchmarks.peers.contestants import CONTESTANTS, Contestant
 from benchmarks.timing import Job, in_turns
 
-SPEED_SETS = ("mammography", "kdd99_r2l_u2r", "covtype")
 SPEED_ROWS = 30_000
 
 
@@ -87,7 +86,7 @@ def time_all(names: Iterable[str], rounds: int = 3) -> dict[str, Speed]:
     """The geometric mean over the sets of each contestant's median speed."""
     contestants = {name: CONTESTANTS[name]() for name in names}
     rates = []
-    for data_set in SPEED_SETS:
+    for data_set in data.SPEED_SETS:
         split = data.shuffled(data_set).head(SPEED_ROWS)
         jobs = [job for each in contestants.values() for job in _jobs(each, split)]
         seconds = np.median(in_turns(*jobs, rounds=rounds), axis=1).reshape(-1, 2)
