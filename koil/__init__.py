@@ -7,6 +7,7 @@ from koil._detector.detector import Detector
 from koil._detector.dispatch import load, merge
 from koil._detector.live import EventWarning
 from koil._estimators.bayesian import BayesianKOILClassifier
+from koil._estimators.column_changes import ColumnChangeWarning
 from koil._estimators.mkl import MKLClassifier
 from koil._estimators.pairwise import KOILClassifier
 
@@ -14,6 +15,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BayesianKOILClassifier",
+    "ColumnChangeWarning",
     "Detector",
     "EventWarning",
     "KOILClassifier",

@@ -62,7 +62,7 @@ cdef class Front(Learner):
             if self.n_recent == MOST_RECENT:  # the last upkeep was interrupted
                 with gil:
                     self.upkeep(self.is_review_due())
-            self.scaler.meet(x, &scaled)
+            self.scaler.prepare_row(x, &scaled)
             self.recent.reserve(x)
         self.inner.take(&scaled, side, weight, &own)
         if score != NULL:

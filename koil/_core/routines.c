@@ -3,6 +3,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "cells.h"
 #include "routines.h"
 
 #ifdef __GNUC__

@@ -42,6 +42,10 @@ typedef struct {
                             const double *distances, double offset,
                             const ptrdiff_t *features, const double *factors,
                             ptrdiff_t count, double *out);
+    void (*scale_cells)(const double *columns, ptrdiff_t stride, const double *values,
+                        ptrdiff_t n, double *out);
+    void (*count_cells)(double *columns, ptrdiff_t stride, const double *values,
+                        ptrdiff_t n, int side);
     void (*mix_powers)(double *values, ptrdiff_t n);
 } koil_routines;
 

@@ -137,6 +137,33 @@ TARGET static void ROUTINE(amend_distances)(const double *restrict tiles, ptrdif
     }
 }
 
+/* The functions of cells.h for a dense row, whose columns' fields never overlap. */
+#ifndef INDEPENDENT
+#if defined(__clang__)
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#elif defined(__GNUC__)
+#define INDEPENDENT _Pragma("GCC ivdep")
+#else
+#define INDEPENDENT
+#endif
+#endif
+
+TARGET static void ROUTINE(scale_cells)(const double *restrict columns, ptrdiff_t stride,
+                                        const double *restrict values, ptrdiff_t n,
+                                        double *restrict out)
+{
+    for (ptrdiff_t j = 0; j < n; j++)
+        out[j] = koil_scale(columns + j, stride, values[j]);
+}
+
+TARGET static void ROUTINE(count_cells)(double *restrict columns, ptrdiff_t stride,
+                                        const double *restrict values, ptrdiff_t n, int side)
+{
+    INDEPENDENT
+    for (ptrdiff_t j = 0; j < n; j++)
+        koil_count(columns + j, stride, values[j], side, 1.0);
+}
+
 /* values = (values + values^4 + values^16) / 3, for values from 0 to 1. */
 TARGET static void ROUTINE(mix_powers)(double *values, ptrdiff_t n)
 {

@@ -117,6 +117,8 @@ static const koil_routines ROUTINE(table) = {
     .move_towards = ROUTINE(move_towards),
     .add_rows = ROUTINE(add_rows),
     .amend_distances = ROUTINE(amend_distances),
+    .scale_cells = ROUTINE(scale_cells),
+    .count_cells = ROUTINE(count_cells),
     .mix_powers = ROUTINE(mix_powers),
 };
 

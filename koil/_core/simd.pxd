@@ -76,6 +76,20 @@ cdef extern from "routines.h" nogil:
             Py_ssize_t count,
             double* out,
         ) noexcept nogil
+        void scale_cells(
+            const double* columns,
+            Py_ssize_t stride,
+            const double* values,
+            Py_ssize_t n,
+            double* out,
+        ) noexcept nogil
+        void count_cells(
+            double* columns,
+            Py_ssize_t stride,
+            const double* values,
+            Py_ssize_t n,
+            int side,
+        ) noexcept nogil
         void mix_powers(double* values, Py_ssize_t n) noexcept nogil
 
 # The routines of the path in use.

@@ -10,6 +10,7 @@ from scipy.special import ndtr
 from koil._core.bayesian.learner import BayesianLearner
 from koil._core.bayesian.uncertainty import Uncertainty
 from koil._estimators.base import StreamClassifier
+from koil._estimators.column_changes import warn_of_changes
 from koil._estimators.features import as_one_row
 from koil._estimators.settings import Budget, Seed, make_rng
 from koil._estimators.support import SupportVectorsMixin
@@ -79,6 +80,8 @@ class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
 
     _adjustable = frozenset({"half_life"})
     _accepts_nan = True
+    # A wrapper's name for each feature in warnings, or None for one to keep quiet on.
+    _column_names: Sequence[str | None] | None = None
 
     def __init__(
         self,
@@ -130,6 +133,14 @@ class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
             self._learner.sparse,
             make_rng(0),
         )
+
+    def _review(self, final: bool = False) -> None:
+        while self._learner.news:
+            names = self._column_names
+            if names is None:
+                names = getattr(self, "feature_names_in_", None)
+            warn_of_changes(*self._learner.news.pop(0), names, stacklevel=4 - final)
+        super()._review(final)
 
     def _similar(
         self, x: ArrayLike

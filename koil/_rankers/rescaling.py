@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from koil._core.bayesian.moments import review_moments
-from koil._core.bayesian.relevance import weigh_columns
+from koil._core.bayesian.records import read_raw_rows
+from koil._core.bayesian.review import review
 from koil._core.bayesian.scaler import ColumnScaler
-from koil._core.bayesian.statistics import SAMPLE_SIZE, Statistics, read_raw_rows
+from koil._core.bayesian.statistics import SAMPLE_SIZE, Statistics
 from koil._core.front import Front
 from koil._core.state import read_array, read_count
 from koil._estimators.base import StreamClassifier
@@ -72,9 +72,7 @@ class Rescaling:
     def _reviewed(self, statistics: Statistics, raw: Matrix) -> ColumnScaler:
         if not raw.shape[0]:
             return self._scaler(statistics)
-        statistics.prune()
-        review_moments(statistics, raw)
-        weigh_columns(statistics)
+        review(statistics, raw)
         scaler = self._scaler(statistics)
         variance = total_variance(scaler.scaled(raw))
         scaler.stretch(np.sqrt(scaled_variance(scaler.n_features) / variance))

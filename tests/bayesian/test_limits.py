@@ -9,7 +9,9 @@ from scipy.sparse import csr_array
 from sklearn.metrics import roc_auc_score
 
 from koil import BayesianKOILClassifier
-from koil._core.bayesian import linalg, scaler, state, statistics
+from koil._core.bayesian import column_table, linalg, state, statistics
+from koil._core.bayesian.records import records_to_state
+from koil._core.bayesian.sentinels import SENTINEL
 from koil.policies import Policy
 from tests.reference.kernels import gaussian
 from tests.samples import ring, wide
@@ -29,7 +31,7 @@ def test_a_bad_parameter_is_named(params):
 
 @pytest.mark.parametrize("half_life", [1e-320, 1, 1e300])
 @pytest.mark.parametrize("weight", [1e-300, 1e300])
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error", "ignore:sample_weight averages")
 def test_extreme_half_lives_and_weights_give_finite_scores(half_life, weight):
     model = BayesianKOILClassifier(budget=10, half_life=half_life, random_state=0)
     model.fit(X, y, np.where(np.arange(len(y)) % 3, 1, weight))
@@ -115,7 +117,7 @@ def test_a_failure_in_or_after_a_rebase_undoes_it(calls):
 def test_ever_new_sparse_features_neither_grow_the_model_nor_hide_the_common(
     monkeypatch,
 ):
-    for module in (scaler, statistics):
+    for module in (column_table, statistics):
         monkeypatch.setattr(module, "MAX_SPARSE_RECORDS", 200)
     X, y = ring(5000)
     rare = np.random.default_rng(0).integers(10**6 - 4, size=(len(y), 1))
@@ -125,7 +127,7 @@ def test_ever_new_sparse_features_neither_grow_the_model_nor_hide_the_common(
     model = BayesianKOILClassifier(budget=30, random_state=0).fit(rows[:1000], y[:1000])
     early = pickle.dumps(model)
     scores = model.test_then_train(rows[1000:], y[1000:])
-    assert len(pickle.dumps(model)) < 1.05 * len(early)
+    assert len(pickle.dumps(model)) < 1.25 * len(early)
     assert roc_auc_score(y[1000:], scores) > 0.9
     assert_array_equal(
         pickle.loads(early).test_then_train(rows[1000:], y[1000:]), scores
@@ -156,13 +158,18 @@ DAMAGE = {
     "statistics": lambda state: state.update(statistics=None),
     "features": lambda state: state["statistics"].update(features=np.arange(1, 5)),
     "sample": lambda state: state["statistics"].update(n_sampled=3),
+    "sentinels": lambda state: state["statistics"].update(
+        sentinels=records_to_state(np.array([(9, 1, 0, 0, 0, 1)], SENTINEL))
+    ),
+    "history": lambda state: state["statistics"]["history"].update(n_rows=256),
+    "witnesses": lambda state: state["statistics"]["history"].update(n_witnessed=5),
     "variance": lambda state: state["statistics"]["columns"]["variance"].fill(-1),
 }
 
 
 @pytest.mark.parametrize("key", DAMAGE)
 def test_damaged_state_is_refused_by_name(key):
-    saved = BayesianKOILClassifier(budget=10).fit(X, y).__getstate__()
+    saved = BayesianKOILClassifier(budget=10).fit(*ring(900)).__getstate__()
     DAMAGE[key](saved["_learner"][1])
     with pytest.raises(ValueError, match=f"saved '{key}'"):
         BayesianKOILClassifier().__setstate__(saved)

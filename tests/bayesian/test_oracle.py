@@ -71,6 +71,43 @@ def test_untidy_columns(half_life):
     assert_agree(*both(X, y, half_life=half_life), X[:200])
 
 
+@pytest.mark.parametrize("convert", [np.asarray, csr_array])
+def test_sentinels_of_every_kind(convert):
+    X, y = ring(420, n_features=5)
+    u = np.random.default_rng(2).random(X.shape)
+    X[:, 0] = np.select([u[:, 0] < 0.3 * y, u[:, 0] > 0.4], [999, -999], X[:, 0])
+    X[:, 1] = np.where(u[:, 1] < 0.2, 0, X[:, 1] + 1000)
+    X[:, 2] = np.where(u[:, 2] < 0.1, 99, X[:, 2] > 0)
+    X[100::40, 3] = 1e6
+    X = np.c_[X, np.zeros((len(y), 61))]
+    assert_agree(*both(X, y, convert=convert), np.r_[X[:99], 1e9 * X[:9]])
+
+
+@pytest.mark.filterwarnings("ignore::koil.ColumnChangeWarning")
+def test_columns_that_change():
+    X, y = ring(3800, n_features=5, rate=0.1)
+    X[:, 0] += 3
+    X[2200:, 0] *= 100
+    X[2200:, 1] -= 9
+    X[:2200, 2] = 7.0
+    X[2200::3, 3] = -999
+    model, oracle = both(X, y, budget=6)
+    assert oracle.last_change > 0
+    vectors, oracle_rows = model.support_vectors_, oracle.rows
+    assert_allclose(vectors, oracle_rows[np.argsort(oracle.labels, kind="stable")])
+    assert_allclose(
+        model.decision_function(X[-99:]), oracle.decision_function(X[-99:]), atol=1e-6
+    )
+
+
+def test_deferred_rows_and_rows_that_are_not_offered_a_slot():
+    X, y = ring(1500, rate=0.4)
+    y[::3] = 1 - y[::3]
+    model, oracle = both(X, y, budget=5)
+    assert oracle.errors > 500
+    assert_agree(model, oracle, X[:99])
+
+
 def test_nan_without_scaling():
     X, y = ring(150)
     X[::7, 1] = np.nan

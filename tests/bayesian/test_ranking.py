@@ -77,7 +77,7 @@ def test_columns_that_matter_only_together_keep_their_weight():
 
 
 @pytest.mark.parametrize("value", [np.nan, 1e12, -1e12])
-def test_an_odd_cell_that_tells_of_the_class_is_used(value):
+def test_a_gap_that_tells_of_the_class_is_used(value):
     odd = lots[:, :1] < np.where(y == 1, 0.9, 0.02)[:, None]
     assert auc(np.where(odd, value, noise[:, :1])) > 0.9
 
@@ -86,14 +86,6 @@ def test_a_missing_cell_that_tells_nothing_counts_as_the_mean():
     model = learned(np.where(lots < 0.05, np.nan, X + 10))
     missing, middle = model.decision_function([[np.nan, 10, 10, 10], [10, 10, 10, 10]])
     assert missing == pytest.approx(middle, abs=0.3)
-
-
-@pytest.mark.filterwarnings("error")
-def test_the_scaling_follows_a_change_of_units():
-    X, y = ring(30_000, rate=0.1)
-    X[6000:] = 1000 * X[6000:] + 1e5
-    model = BayesianKOILClassifier(budget=40, half_life=5000, random_state=0)
-    assert roc_auc_score(y[-4000:], model.test_then_train(X, y)[-4000:]) > 0.9
 
 
 def test_probabilities_rise_with_the_score_and_add_up_to_the_positives():

@@ -109,6 +109,8 @@ int main(void)
     REPORT(1, out[0] = (double)path->first_largest(a + 7 * n, n * (1 + n % 3)));
     REPORT(1, path->add_rows(out, n, a, MAX_N, b, n % 11));
     REPORT(1, path->amend_distances(a, n, 5, b, -0.5, features, b, n % 4, out));
+    REPORT(1, path->scale_cells(a, MAX_N, b, n, out));
+    REPORT(1, path->count_cells(out, MAX_N, b, n, (int)(n % 2)));
     REPORT(1, path->mix_powers(out, n));
     REPORT(KOIL_BLOCK, path->symmetric_product(a, n, b, out));
     REPORT(KOIL_BLOCK, path->add_product(out, n, 16, n, a, 1, 16, b, n, n - 3, -1.0));

@@ -47,7 +47,7 @@ class ReferenceBayesian:
         self.labels, self.arrivals = np.empty((2, 0), dtype=int)
         self.a, self.S = np.empty(0), np.empty((0, 0))
         self.n_seen = {-1: 0, 1: 0}
-        self.last_rebase = self.rare_at_rebase = 0
+        self.last_rebase = self.rare_at_rebase = self.last_change = 0
         self.rng = np.random.default_rng(self.random_state)
         self.draw, self.errors = self.rng.random(), 0.0
         self.variance, self.bar = {-1: 0.0, 1: 0.0}, {-1: 0.0, 1: 0.0}
@@ -84,13 +84,17 @@ class ReferenceBayesian:
         return self
 
     def step(self, x, y, weight=1.0):
+        by_rows = self.now >= self.last_rebase + self.rebase_period()
+        by_rare_class = min(self.n_seen.values()) >= 2 * self.rare_at_rebase + 16
+        watch = self.scaling.watch
         if (
-            self.now >= self.last_rebase + self.rebase_period()
-            or min(self.n_seen.values()) >= 2 * self.rare_at_rebase + 16
+            watch.is_review_due(by_rows, by_rare_class)
+            if watch
+            else by_rows or by_rare_class
         ):
-            self.rebase(self.settle())
+            self.rebase(*self.settle())
         self.learn_label(x, y, weight)
-        self.scaling.fresh.append((x, int(y > 0)))
+        self.scaling.note(x, int(y > 0))
         if self.now % max(self.rebase_period() // SAMPLE_SIZE, 1) == 0:
             self.scaling.add_to_sample(x)
         self.n_seen[y] += 1
@@ -201,10 +205,13 @@ class ReferenceBayesian:
 
     def rebase_period(self):
         size = max(sum(budget or 0 for budget in self.budget.values()), 200)
-        return min(max(3 * self.last_rebase, 4), size * (20 if self.half_life else 250))
+        longest = size * (20 if self.half_life else 250)
+        if self.last_change:
+            longest = min(longest, self.last_rebase - self.last_change + 1280)
+        return min(max(3 * self.last_rebase, 4), longest)
 
     def settle(self):
-        """Return the prior that the posterior was learned under."""
+        """Return the prior that the posterior was learned under, and any changes."""
         self.catch_up()
         prior, Z, slopes = self.prior(self.rows), self.scaled(self.rows), None
         if self.kernel is multiscale:
@@ -212,15 +219,26 @@ class ReferenceBayesian:
             slopes = AMPLITUDE * np.mean(terms, axis=0) / self.n_features
         elif self.kernel in (gaussian, laplacian):
             slopes = AMPLITUDE * self.kernel(Z, Z) / self.n_features
-        if self.scale:
-            power = 1 if self.kernel is laplacian else 2
-            self.scaling.settle(self.rows, slopes, self.a, self.S, power)
-        return prior
+        if not self.scale:
+            return prior, False
+        changes, power = {}, 1 if self.kernel is laplacian else 2
+        if watch := self.scaling.watch:
+            ages = self.now - self.arrivals
+            self.rows, changes = watch.follow(self.scaling, self.rows, ages)
+        self.scaling.settle(self.rows, slopes, self.a, self.S, power, changes)
+        if changes:
+            self.a, self.S = self.a * np.sqrt(0.98), self.S * 0.98
+        return prior, bool(changes)
 
-    def rebase(self, old_prior):
+    def rebase(self, old_prior, changed=False):
         self.last_rebase, self.rare_at_rebase = self.now, min(self.n_seen.values())
+        self.errors *= not changed
         if self.scale:
-            self.scaling.renew(self.rows, self.retention(8 * self.rebase_period()))
+            changed |= self.scaling.renew(self.rows, (self.labels > 0).astype(int))
+            self.last_change = (
+                self.now if changed and self.now > 1280 else self.last_change
+            )
+            self.scaling.fade(self.retention(8 * self.rebase_period()))
         change = np.eye(len(self.a)) - self.S @ (self.prior(self.rows) - old_prior)
         self.a = np.linalg.solve(change, self.a)
         self.S = np.linalg.solve(change, self.S)
@@ -228,7 +246,7 @@ class ReferenceBayesian:
     def merged(self, other):
         """A new model from two that have both learned."""
         new, other = deepcopy(self), deepcopy(other)
-        old_prior = block_diag(new.settle(), other.settle())
+        old_prior = block_diag(new.settle()[0], other.settle()[0])
         if self.scale:
             new.scaling.pool(other.scaling)
         new.rows = np.vstack([new.rows, other.rows])

@@ -10,6 +10,8 @@ cdef class BayesianLearner(Learner):
     cdef Triage triage
     cdef Evictor evictor
     cdef list budgets
+    # Changes of columns that the user is yet to hear of, each with the rows before it.
+    cdef readonly list news
 
     cdef int learn_row(
         self, const Row* x, int side, double weight, double* score

@@ -4,6 +4,7 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
+from koil._core.bayesian.changes import ColumnChange
 from koil._core.learner import Learner
 from koil._core.policy import CompiledPolicy
 
@@ -21,6 +22,8 @@ class BayesianLearner(Learner):
         scale: bool,
         half_life: float | None,
     ) -> None: ...
+    @property
+    def news(self) -> list[tuple[list[ColumnChange], int]]: ...
     def merge(self, parts: Sequence[BayesianLearner]) -> None: ...
     def support(self) -> tuple[Any, NDArray[np.float64], list[int]]: ...
     def similar(

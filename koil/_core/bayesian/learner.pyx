@@ -28,8 +28,9 @@ cdef class BayesianLearner(Learner):
     ):
         super().__init__(n_features=n_features, sparse=sparse, rng=rng)
         self.accepts_nan, self.budgets = True, list(budgets)
+        self.news = []
         budget = sum([budget or 0 for budget in budgets])
-        schedule = Schedule(half_life=half_life, budget=budget)
+        schedule = Schedule(half_life, budget)
         model = new_model(kernel, budgets, n_features, sparse, scale, schedule)
         self.evictor = Evictor(policy, BayesianCandidates(model.buffers, self.random))
         self.install(model)
@@ -39,7 +40,7 @@ cdef class BayesianLearner(Learner):
     cdef int step(
         self, const Row* x, int side, double weight, double* score
     ) except -1 nogil:
-        if not self.model.schedule.is_rebase_due(self.model.buffers):
+        if not self.model.schedule.is_rebase_due(self.model.buffers, self.model.scaler):
             return self.learn_row(x, side, weight, score)
         if score != NULL:
             self.score_alone(x, score)
@@ -55,7 +56,7 @@ cdef class BayesianLearner(Learner):
         if self.model.buffers.needs_to_grow():
             with gil:
                 self.grow()
-        self.model.scaler.meet(x, &scaled)
+        self.model.scaler.prepare_row(x, &scaled)
         self.model.buffers.set_newcomer(&scaled, side)
         self.model.expand(&self.model.buffers.newcomer_similarities[0], &mean)
         if score != NULL:
@@ -158,12 +159,20 @@ cdef class BayesianLearner(Learner):
 
     cdef int rebase_and_learn(self, const Row* x, int side, double weight) except -1:
         cdef Model old = self.model
-        self.rebase(take_snapshot(old))
+        snapshot = take_snapshot(old)
+        cdef double errors = self.triage.errors
+        self.rebase(snapshot)
+        if snapshot.changes:
+            self.triage.errors = 0.0  # much has to be learned again
         try:
-            return self.learn_row(x, side, weight, NULL)
+            self.learn_row(x, side, weight, NULL)
         except BaseException:
             self.install(old)
+            self.triage.errors = errors
             raise
+        if snapshot.changes:
+            self.news.append((snapshot.changes, self.n_rows))
+        return 0
 
     def merge(self, parts):
         """Become the sum of learners of this kernel and scale, within this budget."""

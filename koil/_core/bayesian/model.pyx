@@ -113,6 +113,9 @@ cdef class Model:
     def raw_rows(self):
         return self.raw.to_matrix(self.buffers.size)
 
+    def rows_seen(self):
+        return np.array(self.buffers.n_seen, dtype=np.int64)
+
     def anchor(self):
         return getattr(self.buffers.vectors, "anchor", None)
 

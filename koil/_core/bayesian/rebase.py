@@ -4,7 +4,7 @@ Nothing here touches a learner, so an error or Ctrl-C on the way leaves it whole
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,22 +14,22 @@ from scipy.sparse import issparse
 
 from koil._core.bayesian import prior, relevance
 from koil._core.bayesian.anchored_vectors import find_anchor
+from koil._core.bayesian.changes import ColumnChange, follow_changes
 from koil._core.bayesian.linalg import invert, product, solve
 from koil._core.bayesian.model import Model
-from koil._core.bayesian.moments import review_moments
 from koil._core.bayesian.posterior import Posterior
+from koil._core.bayesian.records import Array, dense_columns
+from koil._core.bayesian.review import review
 from koil._core.bayesian.scaler import ColumnScaler
 from koil._core.bayesian.schedule import Schedule
-from koil._core.bayesian.statistics import (
-    Array,
-    Matrix,
-    Statistics,
-    dense_columns,
-    stacked,
-)
+from koil._core.bayesian.statistics import Statistics
 from koil._core.bayesian.symmetric import SymmetricMatrix
 from koil._core.buffers import Buffers
 from koil._core.slopes import distance_of
+from koil._matrices import Matrix, stack
+
+# The share of its certainty that the posterior keeps when a column has changed.
+RETENTION_AT_A_CHANGE = 0.98
 
 
 @dataclass
@@ -44,12 +44,13 @@ class Snapshot:
     S: Array
     covariance: Array  # the prior that `a` and `S` were learned under
     statistics: Statistics | None
+    changes: list[ColumnChange] = field(default_factory=list)  # `raw` has followed them
 
     def joined(self, other: "Snapshot") -> "Snapshot":
         """Both models side by side, as if under priors independent of each other."""
         mine, theirs = self.statistics, other.statistics
         return Snapshot(
-            raw=stacked(self.raw, other.raw),
+            raw=stack([self.raw, other.raw]),
             positive=np.append(self.positive, other.positive),
             arrivals=np.append(self.arrivals, other.arrivals + self.n_seen.sum()),
             n_seen=self.n_seen + other.n_seen,
@@ -62,32 +63,30 @@ class Snapshot:
 
 def take_snapshot(model: Model) -> Snapshot:
     """Copy a model, with the lessons of its fresh rows drawn."""
-    scaler, buffers, raw = model.scaler, model.buffers, model.raw_rows()
-    S = model.posterior.C.to_array()
+    buffers, raw, changes = model.buffers, model.raw_rows(), []
+    vectors, positive, arrivals = buffers.stored()
+    n_seen = model.rows_seen()
+    a, S = model.posterior.caught_up_weights(), model.posterior.C.to_array()
     S -= model.posterior.Q.to_array()
-    state = buffers.get_state()
-    a, statistics = (
-        model.posterior.caught_up_weights(),
-        scaler.statistics(with_zeros=True),
-    )
+    statistics = model.scaler.statistics(with_zeros=True)
     if statistics and statistics.n_fresh.any():
-        slopes = prior.prior_slopes(buffers)
-        if slopes is not None:
-            features, lines = statistics.busy(raw)
-            vectors = dense_columns(state["vectors"], features)
-            manhattan = distance_of(buffers.kernel) == "manhattan"
-            relevance.tune_gains(statistics, lines, vectors, slopes, a, S, manhattan)
-        relevance.tune_sharpness(statistics)
+        raw, changes = follow_changes(statistics, raw, n_seen.sum() - arrivals)
+        if changes:
+            a, S = a * RETENTION_AT_A_CHANGE**0.5, S * RETENTION_AT_A_CHANGE
+        else:
+            slopes = prior.prior_slopes(buffers)
+            if slopes is not None:
+                features, lines = statistics.busy(raw)
+                vectors = dense_columns(vectors, features)
+                manhattan = distance_of(buffers.kernel) == "manhattan"
+                relevance.tune_gains(
+                    statistics, lines, vectors, slopes, a, S, manhattan
+                )
+            relevance.tune_sharpness(statistics)
         statistics.settle()
+    covariance = prior.prior_covariance(buffers)
     return Snapshot(
-        raw=raw,
-        positive=state["positive"],
-        arrivals=state["arrivals"],
-        n_seen=state["n_seen"],
-        a=a,
-        S=S,
-        covariance=prior.prior_covariance(buffers),
-        statistics=statistics,
+        raw, positive, arrivals, n_seen, a, S, covariance, statistics, changes
     )
 
 
@@ -95,7 +94,9 @@ def rebased(
     old: Snapshot, kernel: object, budgets: Sequence[int | None], schedule: Schedule
 ) -> Model:
     """The model that the same evidence gives under a new scaling, within budget."""
-    schedule = schedule.after(int(old.n_seen.sum()), int(old.n_seen.min()))
+    statistics = old.statistics if len(old.a) else None
+    restarted = statistics is not None and review(statistics, old.raw, old.positive)
+    schedule = schedule.after(old.n_seen, restarted or bool(old.changes))
     scaler = _new_scaler(old.statistics, old.raw, schedule.statistics_retention)
     vectors, slots = scaler.scaled(old.raw), np.arange(len(old.a))
     counts = np.bincount(old.positive, minlength=2).tolist()
@@ -137,9 +138,6 @@ def _new_scaler(
     n_rows, n_features = raw.shape
     if not statistics or not n_rows:
         return ColumnScaler(statistics, n_features=n_features, sparse=issparse(raw))
-    statistics.prune()
-    review_moments(statistics, raw)
-    relevance.weigh_columns(statistics)
     statistics.forget(retention)
     scaler = ColumnScaler(statistics, n_features=n_features, sparse=issparse(raw))
     vectors = scaler.scaled(raw)

@@ -7,17 +7,19 @@ import math
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import rel_entr
 
 from koil._core.bayesian.linalg import product
-from koil._core.bayesian.statistics import Array, Statistics
+from koil._core.bayesian.records import Array
+from koil._core.bayesian.statistics import Statistics
 from koil._core.slopes import manhattan_form
 
 # Of the test for a difference between the classes: the statistic that chance explains,
 # the excess that doubles a column's weight, and the most weight that it can add.
 CHANCE, DOUBLING, MOST_ADDED = 2.0, 10.0, 15.0
 BEYOND_DOUBT, WEIGHT_AGAINST_IDLE = 10.0, 3.0
-# An odd cell lies this many standard deviations out, at the weight that it earns.
-ODD_DISTANCE = 3.0
+# A gap, be it NaN or a sentinel, lies this many deviations out at the weight it earns.
+GAP_DISTANCE = 3.0
 
 GAIN_RATE, GAIN_DAMPING, MAX_LOG_GAIN = 4.0, 3.0, 3.5
 # With this many rows of the rare class, gains move at half their full rate.
@@ -28,19 +30,39 @@ SHARPNESS_RANGE = 0.1, 1.5
 
 
 def weigh_columns(statistics: Statistics) -> None:
-    """Give more weight to columns and odd cells that differ between the classes."""
-    columns, n = statistics.columns, statistics.n_settled
-    values = odd = np.zeros(len(columns))
+    """Give more weight to columns and gaps that differ between the classes."""
+    columns, sentinels = statistics.columns, statistics.sentinels
+    n, gain, added = statistics.n_settled, np.exp(columns["log_gain"]), np.zeros(1)
     if n.min() >= 2:
         location = _difference(columns["sums"], columns["squares"], n)
         spread = _difference(columns["sizes"], columns["squares"], n)
         difference = np.maximum(location, spread)
-        values = _added_weight(difference - CHANCE)
-        values += _counterweight(difference, columns["inverse_sd"] > 0)
-        odd = _added_weight(_difference(columns["odd"], columns["odd"], n) - CHANCE)
-    gain = np.exp(columns["log_gain"])
-    columns["factor"] = np.sqrt(gain * (1 + values))
-    columns["odd_place"] = ODD_DISTANCE * np.sqrt(gain * odd)
+        added = _added_weight(difference - CHANCE)
+        added += _counterweight(difference, columns["inverse_sd"] > 0)
+    columns["factor"] = np.sqrt(gain * (1 + added))
+    columns["missing_place"] = sentinels["place"] = 0.0
+    if n.min() >= 2 and (len(sentinels) or columns["missing"].any()):
+        # A gap joins the values of the class that it speaks for.
+        means = columns["sums"] / n
+        rising = np.where(means[:, 1] < means[:, 0], -1, 1) * np.sqrt(gain)
+        columns["missing_place"] = rising * _gap_place(columns["missing"], n)
+        lines = statistics.lines(sentinels["feature"])
+        places = _gap_place(sentinels["counts"], sentinels["rows"])
+        sentinels["place"] = rising[lines] * places
+
+
+def _gap_place(counts: Array, rows: Array) -> Array:
+    """How far out cells go that are so common in each class; above 0 if in the second.
+
+    The test is a likelihood ratio, which a few cells in the rare class can pass.
+    """
+    rows = np.maximum(rows, 1e-9)
+    shares = np.clip(counts / rows, 0.0, 1.0)
+    overall = np.sum(shares * rows, -1, keepdims=True) / np.sum(rows, -1, keepdims=True)
+    overall = np.clip(overall, 1e-15, 1 - 1e-15)
+    surprise = rel_entr(shares, overall) + rel_entr(1 - shares, 1 - overall)
+    weight = _added_weight(2 * np.sum(rows * surprise, -1) - CHANCE)
+    return np.sign(shares[:, 1] - shares[:, 0]) * GAP_DISTANCE * np.sqrt(weight)
 
 
 def _difference(sums: Array, squares: Array, n: Array) -> Array:
@@ -49,9 +71,8 @@ def _difference(sums: Array, squares: Array, n: Array) -> Array:
     mean_0, mean_1 = sum_0 / n[0], sum_1 / n[1]
     overall = (squares_0 + squares_1) / total - ((sum_0 + sum_1) / total) ** 2
     pooled = overall * (1 / n[0] + 1 / n[1])
-    apart = (squares_0 / n[0] - mean_0**2) / n[0] + (squares_1 / n[1] - mean_1**2) / n[
-        1
-    ]
+    apart = (squares_0 / n[0] - mean_0**2) / n[0]
+    apart += (squares_1 / n[1] - mean_1**2) / n[1]
     # Either error alone is fooled by a rare value in a rare class.
     return (mean_1 - mean_0) ** 2 / np.maximum(np.maximum(pooled, apart), 1e-12)
 

@@ -1,6 +1,7 @@
 from typing import Any, final
 
-from koil._core.bayesian.statistics import Array, Statistics
+from koil._core.bayesian.records import Array
+from koil._core.bayesian.statistics import Statistics
 
 @final
 class ColumnScaler:

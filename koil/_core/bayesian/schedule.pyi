@@ -1,19 +1,16 @@
-from typing import final
+from collections.abc import Mapping, Sequence
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
 
 @final
 class Schedule:
     def __init__(
-        self,
-        *,
-        half_life: float | None,
-        budget: int,
-        last_rebase: int = 0,
-        rare_at_rebase: int = 0,
+        self, half_life: float | None, budget: int, marks: Sequence[int] = (0, 0, 0)
     ) -> None: ...
     @property
     def statistics_retention(self) -> float: ...
-    @property
-    def last_rebase(self) -> int: ...
-    @property
-    def rare_at_rebase(self) -> int: ...
-    def after(self, last_rebase: int, rare_at_rebase: int) -> Schedule: ...
+    def after(self, n_seen: NDArray[np.int64], changed: bool) -> Schedule: ...
+    def get_state(self) -> dict[str, int]: ...
+    def resumed(self, state: Mapping[str, Any], n_rows: int) -> Schedule: ...

@@ -8,12 +8,13 @@ from scipy.sparse import csr_array
 
 from koil._core.arrays import check_memory
 from koil._core.bayesian.model import Model
+from koil._core.bayesian.records import read_raw_rows
 from koil._core.bayesian.scaler import ColumnScaler
 from koil._core.bayesian.schedule import Schedule
-from koil._core.bayesian.statistics import Statistics, read_raw_rows
+from koil._core.bayesian.statistics import Statistics
 from koil._core.bayesian.symmetric import SymmetricMatrix, read_symmetric
 from koil._core.buffers import Buffers
-from koil._core.state import read_array, read_count
+from koil._core.state import read_array
 
 # Beyond this many vectors without a budget, a row takes longer than anyone would wait.
 MAX_UNLIMITED_SIZE = 2048
@@ -66,9 +67,7 @@ def model_state(model: Model) -> dict[str, Any]:
         "deferred": model.posterior.get_deferred(),
         "statistics": statistics and statistics.to_state(),
         "anchor": model.anchor(),
-        "last_rebase": model.schedule.last_rebase,
-        "rare_at_rebase": model.schedule.rare_at_rebase,
-    }
+    } | model.schedule.get_state()
 
 
 def read_model(state: Mapping[str, Any], blank: Model) -> Model:
@@ -79,10 +78,7 @@ def read_model(state: Mapping[str, Any], blank: Model) -> Model:
         blank.scaler.sparse,
     )
     buffers.set_state(state["buffers"])
-    n, n_rows = buffers.size, sum(state["buffers"]["n_seen"])
-    marks = [read_count(state, key) for key in ("last_rebase", "rare_at_rebase")]
-    if not n_rows >= marks[0] >= marks[1]:
-        raise ValueError("The saved 'last_rebase' does not fit the rows seen.")
+    n = buffers.size
     if blank.scaler.enabled != (state["statistics"] is not None):
         raise ValueError("The saved 'statistics' do not match the parameter 'scale'.")
     statistics = None
@@ -99,7 +95,7 @@ def read_model(state: Mapping[str, Any], blank: Model) -> Model:
         a=read_array(state["buffers"], "weights", (n,)),
         C=C,
         Q=Q,
-        schedule=blank.schedule.after(*marks),
+        schedule=blank.schedule.resumed(state, blank.rows_seen().sum()),
         anchor=read_array(state, "anchor", (n_features,)) if anchored else None,
     )
     model.posterior.set_deferred(state["deferred"])

@@ -5,39 +5,48 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import csr_array, issparse, vstack
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
 
+from koil._core.bayesian.history import History
+from koil._core.bayesian.records import (
+    Array,
+    read_features,
+    read_raw_rows,
+    read_records,
+    records_to_state,
+)
+from koil._core.bayesian.sentinels import SENTINEL, pooled_sentinels, read_sentinels
 from koil._core.state import read_array, read_count, read_sizes
-
-Array = NDArray[np.float64]
-Matrix = Any  # dense or CSR, as the learner's rows are
+from koil._matrices import Matrix, stack
 
 SAMPLE_SIZE = 64
-# Raw values count as no larger than this, so that sums of their squares stay finite.
-LARGEST = 1e140
 # Sparse rows may bring ever new features. When this many have records, no more get one
-# until a rebase has dropped the rarer half; a feature without a record counts as 0.
+# until a review has dropped the rarer half; a feature without a record counts as 0.
 MAX_SPARSE_RECORDS = 2**17
 
 # A record of zeros describes a column that has only ever been 0. Pairs are by class.
+# cells.h has the same fields.
 COLUMN = np.dtype(
     [
-        # The scaling in force. An odd cell, missing or far out, goes to ± odd_place.
+        # The scaling in force. A value beyond the floor or the ceiling counts as that.
         ("mean", float),
         ("inverse_sd", float),
+        ("floor", float),
+        ("ceiling", float),
         ("factor", float),
-        ("odd_place", float),
+        ("missing_place", float),
         # Values are clipped to these before they enter the moments, if low < high.
         ("low", float),
         ("high", float),
-        # Since the last rebase: deviations from the mean, their squares, and counts.
+        # Since the last review: deviations from the mean, their squares, and counts.
         ("fresh_sum", float),
         ("fresh_squares", float),
-        ("fresh_missing", float),
+        ("fresh_ignored", float),
         ("fresh_counted", float, 2),
-        # Odd cells, and the standardised values z of the others: z, |z| and z².
-        ("odd", float, 2),
+        ("last_stray", float),  # the latest value that was clipped, or 0
+        # NaNs, and the standardised values z of cells that are no sentinel: z, |z|, z².
+        ("missing", float, 2),
         ("sums", float, 2),
         ("sizes", float, 2),
         ("squares", float, 2),
@@ -49,21 +58,25 @@ COLUMN = np.dtype(
     ],
     align=True,
 )
-_NAMES = tuple(COLUMN.names or ())
-_SIGNED = {"mean", "low", "high", "fresh_sum", "sums", "log_gain"}
-_FRESH = [name for name in _NAMES if name.startswith("fresh_")]
-_ADDITIVE = ("odd", "sums", "sizes", "squares", "n_ignored", "n_nonzero")
+_UNSIGNED = (
+    *("inverse_sd", "factor", "fresh_squares", "fresh_ignored", "fresh_counted"),
+    *("sizes", "squares", "variance", "n_ignored", "n_nonzero"),
+)
+FRESH_MOMENTS = ("fresh_sum", "fresh_squares", "fresh_ignored")
+_ADDITIVE = ("missing", "sums", "sizes", "squares", "n_ignored", "n_nonzero")
 
 
 @dataclass
 class Statistics:
-    """Rows are fresh until a rebase settles them into the moments."""
+    """Rows are fresh until a review settles them into the moments."""
 
     sample: Matrix  # a ring of raw rows, spread over the recent past
     n_sampled: int = 0
     # Features that have been other than 0, ascending, and a record for each.
     features: NDArray[np.intp] = field(default_factory=lambda: np.zeros(0, np.intp))
     columns: NDArray[Any] = field(default_factory=lambda: np.zeros(0, COLUMN))
+    sentinels: NDArray[Any] = field(default_factory=lambda: np.zeros(0, SENTINEL))
+    history: History | None = None  # None until there are rows enough to compare with
     n_settled: Array = field(default_factory=lambda: np.zeros(2))
     n_fresh: Array = field(default_factory=lambda: np.zeros(2))
     # Over fresh rows with score m, of the log likelihood's slope g and curvature h:
@@ -78,7 +91,7 @@ class Statistics:
             features = features[counts >= 3]
         else:
             features = np.flatnonzero((rows != 0).sum(axis=0) >= 3)
-        lines = np.searchsorted(self.features, features)
+        lines = self.lines(features)
         recorded = np.append(self.features, -1)[lines] == features
         return features[recorded], lines[recorded]
 
@@ -86,13 +99,14 @@ class Statistics:
         """Fold the fresh rows, whose zeros must have been counted, into the moments."""
         columns = self.columns
         n_old = self.counts()
-        n = np.maximum(n_old + self.n_fresh.sum() - columns["fresh_missing"], 1e-9)
+        n = np.maximum(n_old + self.n_fresh.sum() - columns["fresh_ignored"], 1e-9)
         shift = columns["fresh_sum"] / n
         spread = (n_old * columns["variance"] + columns["fresh_squares"]) / n
         columns["mean"] += shift
         columns["variance"] = np.maximum(spread - shift**2, 0.0)
-        columns["n_ignored"] += columns["fresh_missing"]
-        for name in _FRESH:
+        columns["n_ignored"] += columns["fresh_ignored"]
+        self.sentinels["rows"] += self.n_fresh
+        for name in (*FRESH_MOMENTS, "fresh_counted"):
             columns[name] = 0.0
         self.n_settled = self.n_settled + self.n_fresh
         self.n_fresh, self.misfit = np.zeros(2), np.zeros(5)
@@ -103,6 +117,8 @@ class Statistics:
             self.n_settled = self.n_settled * retention
             for name in (*_ADDITIVE, "log_gain"):
                 self.columns[name] *= retention
+            for name in ("counts", "rows"):
+                self.sentinels[name] *= retention
 
     def prune(self) -> None:
         """Make room for new features of sparse rows, at the expense of the rarest."""
@@ -111,6 +127,12 @@ class Statistics:
             commonest = np.argsort(-self.columns["n_nonzero"], kind="stable")[:n_kept]
             kept = np.sort(commonest)
             self.features, self.columns = self.features[kept], self.columns.take(kept)
+            recorded = np.isin(self.sentinels["feature"], self.features)
+            self.sentinels = self.sentinels[recorded]
+
+    def lines(self, features: ArrayLike) -> Any:
+        """The places of the records of features that have one."""
+        return np.searchsorted(self.features, features)
 
     def pooled(self, other: Self) -> Self:
         """The statistics of both streams, whose rows must all be settled."""
@@ -127,11 +149,9 @@ class Statistics:
         share = _share(other.n_settled.sum(), self.n_settled.sum())
         columns["log_gain"] = (1 - share) * a["log_gain"] + share * b["log_gain"]
 
-        sample = stacked(self.sample, other.sample)
-        if sample.shape[0] > SAMPLE_SIZE:
-            sample = sample[np.arange(SAMPLE_SIZE) * sample.shape[0] // SAMPLE_SIZE]
         return type(self)(
-            sample=sample,
+            sample=spread_sample(stack([self.sample, other.sample])),
+            sentinels=pooled_sentinels(self.sentinels, other.sentinels),
             n_sampled=self.n_sampled + other.n_sampled,
             features=features,
             columns=columns,
@@ -152,19 +172,17 @@ class Statistics:
     def to_state(self) -> dict[str, Any]:
         return vars(self) | {
             "features": self.features.astype(np.int64),
-            "columns": {name: self.columns[name].copy() for name in _NAMES},
+            "columns": records_to_state(self.columns),
+            "sentinels": records_to_state(self.sentinels),
+            "history": self.history and self.history.to_state(),
         }
 
     @classmethod
     def from_state(cls, state: Mapping[str, Any], n_features: int) -> Self:
         """Undo `to_state`, trusting nothing."""
-        features = read_array(state, "features", (len(state["features"]),), np.intp)
-        if (np.diff(features, prepend=-1, append=n_features) <= 0).any():
-            raise ValueError("The saved 'features' are out of order or out of range.")
-        columns = np.zeros(len(features), COLUMN)
-        for name in _NAMES:
-            read = read_array if name in _SIGNED else read_sizes
-            columns[name] = read(state["columns"], name, columns[name].shape)
+        features = read_features(state, n_features)
+        columns = read_records(state["columns"], COLUMN, len(features), _UNSIGNED)
+        history = state["history"] and History.from_state(state["history"], n_features)
         n_sampled = read_count(state, "n_sampled")
         shape = min(n_sampled, SAMPLE_SIZE), n_features
         return cls(
@@ -172,6 +190,8 @@ class Statistics:
             n_sampled=n_sampled,
             features=features,
             columns=columns,
+            sentinels=read_sentinels(state["sentinels"], features),
+            history=history or None,
             n_settled=read_sizes(state, "n_settled", (2,)),
             n_fresh=read_sizes(state, "n_fresh", (2,)),
             misfit=read_array(state, "misfit", (5,)),
@@ -183,24 +203,7 @@ def _share(part: Any, rest: Any) -> Any:
     return part / np.maximum(part + rest, 1e-9)
 
 
-def read_raw_rows(state: Mapping[str, Any], key: str, shape: tuple[int, int]) -> Matrix:
-    """Saved rows, which may hold NaN."""
-    rows: Any = state.get(key)
-    if not (issparse(rows) or isinstance(rows, np.ndarray)):
-        raise ValueError(f"The saved {key!r} is not a matrix.")
-    if rows.shape != shape or rows.dtype.kind != "f":
-        raise ValueError(f"The saved {key!r} should be floats of shape {shape}.")
-    if np.isinf(rows.data if issparse(rows) else rows).any():
-        raise ValueError(f"The saved {key!r} holds an infinity.")
-    return rows
-
-
-def stacked(first: Matrix, second: Matrix) -> Matrix:
-    if issparse(first):
-        return csr_array(vstack([first, second]))
-    return np.vstack([first, second])
-
-
-def dense_columns(rows: Matrix, features: NDArray[np.intp]) -> Array:
-    block = rows[:, features]
-    return block.toarray() if issparse(block) else np.ascontiguousarray(block)
+def spread_sample(rows: Matrix) -> Matrix:
+    """As many of these rows as the sample holds, evenly spaced."""
+    n = min(rows.shape[0], SAMPLE_SIZE)
+    return rows[np.arange(n) * rows.shape[0] // max(n, 1)]
