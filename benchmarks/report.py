@@ -31,9 +31,17 @@ def machine(*packages: str) -> str:
     )
 
 
+def find_page(name: str) -> Path:
+    """The page with this file name, in whichever folder of the docs it stands."""
+    found = sorted(DOCS.rglob(name))
+    if len(found) != 1:
+        raise ValueError(f"{DOCS} has {len(found)} pages named {name}, not one.")
+    return found[0]
+
+
 def write_section(page: str, name: str, text: str) -> None:
     """Replace what stands between `<!-- begin name -->` and `<!-- end name -->`."""
-    path = DOCS / page
+    path = find_page(page)
     begin, end = f"<!-- begin {name} -->", f"<!-- end {name} -->"
     before, _, rest = path.read_text("utf-8").partition(begin)
     _, found, after = rest.partition(end)

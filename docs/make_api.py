@@ -1,4 +1,4 @@
-"""Writes docs/api.md from the docstrings: python docs/make_api.py"""
+"""Writes docs/reference/api.md from the docstrings: python docs/make_api.py"""
 
 import importlib
 import inspect
@@ -10,7 +10,7 @@ from typing import Any
 
 from docstring_parser import DocstringStyle, parse
 
-PAGE = Path(__file__).with_name("api.md")
+PAGE = Path(__file__).parent / "reference" / "api.md"
 MODULES = [
     "koil",
     "koil.policies",

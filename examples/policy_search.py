@@ -1,4 +1,4 @@
-"""The ideas that led to the "in-use" policy; see docs/policy-tutorial.md."""
+"""The ideas that led to the "in-use" policy; see docs/guide/policy-tutorial.md."""
 
 import numpy as np
 

@@ -17,7 +17,7 @@ import koil
 from tests.pages import BLOCK, run_page
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 LINK = re.compile(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)")
 
 
@@ -61,6 +61,12 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs" / "README.md"
+    listed = {index.parent / path for path, _ in LINK.findall(index.read_text("utf-8"))}
+    assert set(ROOT.glob("docs/**/*.md")) - listed == {index}
 
 
 def test_examples_in_docstrings_run(tmp_path, monkeypatch):

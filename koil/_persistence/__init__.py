@@ -1,1 +1,1 @@
-"""The model file, as docs/saving.md describes it. It imports no learner."""
+"""The model file, as docs/reference/saving.md describes it. It imports no learner."""

@@ -1,4 +1,4 @@
-"""What is measured on one data set (see docs/reproduction.md). Results are JSON."""
+"""What is measured on one data set, as JSON (see docs/evidence/reproduction.md)."""
 
 import math
 import warnings

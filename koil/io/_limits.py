@@ -1,4 +1,4 @@
-"""The bounds that keep memory constant. docs/files.md states each of them."""
+"""The bounds that keep memory constant. docs/reference/files.md states each of them."""
 
 MAX_LINE_BYTES = 4 * 2**20
 MAX_TITLE_LINES = 100

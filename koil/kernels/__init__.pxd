@@ -1,4 +1,4 @@
-# All that a compiled kernel may cimport; see docs/plugins.md.
+# All that a compiled kernel may cimport; see docs/reference/plugins.md.
 
 from koil._core.kernel cimport (
     CompiledKernel,

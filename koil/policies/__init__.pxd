@@ -1,4 +1,4 @@
-# All that a compiled policy may cimport; see docs/plugins.md.
+# All that a compiled policy may cimport; see docs/reference/plugins.md.
 
 from koil._core.kernel cimport exponentiate
 from koil._core.policy cimport NO_HEIR, CompiledPolicy

@@ -1,4 +1,4 @@
-"""The step of docs/bayesian.md, with Q inverted each time. Labels are +1 and -1."""
+"""docs/reference/bayesian.md, with Q inverted each time. Labels are +1 and -1."""
 
 from copy import deepcopy
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""The ensemble of docs/multiple-kernels.md, with nothing cached. Labels: +1 and -1."""
+"""docs/reference/multiple-kernels.md, with nothing cached. Labels are +1 and -1."""
 
 from collections import deque
 

@@ -1,4 +1,4 @@
-"""The KOIL step of docs/method.md, with nothing cached. Labels are +1 and -1."""
+"""The KOIL step of docs/reference/method.md, uncached. Labels are +1 and -1."""
 
 from dataclasses import dataclass, field
 

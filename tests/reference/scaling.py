@@ -1,4 +1,4 @@
-"""The learned scaling of docs/bayesian.md. It keeps the rows between two rebases."""
+"""The scaling of docs/reference/bayesian.md. It keeps the rows between rebases."""
 
 import numpy as np
 from scipy.special import rel_entr

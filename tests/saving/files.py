@@ -1,4 +1,4 @@
-"""Reads and writes model files by docs/saving.md alone, to test and to damage them."""
+"""Model files by docs/reference/saving.md alone, to test and to damage them."""
 
 import hashlib
 import json

@@ -1,1 +1,1 @@
-"""The second-order learner (see docs/bayesian.md); `learner.pyx` has its step."""
+"""The second-order learner (docs/reference/bayesian.md); see `learner.pyx`."""

@@ -1,1 +1,1 @@
-"""A memory of fixed size for entities and words; see docs/memory.md."""
+"""A memory of fixed size for entities and words; see docs/reference/memory.md."""

@@ -1,4 +1,4 @@
-"""The multiple-kernel step: a KOIL learner a kernel (see docs/multiple-kernels.md)."""
+"""The multiple-kernel step (see docs/reference/multiple-kernels.md)."""
 
 import numpy as np
 

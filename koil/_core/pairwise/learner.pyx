@@ -1,4 +1,4 @@
-"""The KOIL step: a gradient step on a pairwise loss (see docs/method.md)."""
+"""The KOIL step: a gradient step on a pairwise loss (see docs/reference/method.md)."""
 
 import numpy as np
 
