@@ -1,12 +1,16 @@
 """The IDs of the rows that the learner keeps, which it knows by number alone."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
+from typing import Any
 
-import numpy as np
+from numpy.typing import NDArray
 
 from koil._rankers.base import Ranker
 
-_LEAST_ROOM = 1024
+# How much is gathered before a look at what the learner has kept.
+_MOST_LESSONS = 65_536
+_MOST_SINGLES = 4096
+_MOST_BATCHES = 256
 
 
 class CaseIds:
@@ -15,31 +19,32 @@ class CaseIds:
     def __init__(self, ranker: Ranker, ids: dict[int, Hashable] | None = None) -> None:
         self._ranker = ranker
         self._ids = ids or {}
-        self._room = _LEAST_ROOM
-        self.n_lessons = ranker.learner.n_samples_seen_
+        self._batches: dict[int, NDArray[Any]] = {}  # by their first lesson
+        self._n_lessons = self._pruned_at = ranker.learner.n_samples_seen_
 
     def get(self, lesson: int) -> Hashable:
+        for first, ids in self._batches.items():
+            if 0 <= lesson - first < len(ids):
+                return ids.item(lesson - first)
         return self._ids.get(lesson)
 
     def add_one(self, id: Hashable) -> None:
-        self._ids[self.n_lessons] = id
-        self.n_lessons += 1
-        if len(self._ids) > self._room:
+        self._ids[self._n_lessons] = id
+        self._n_lessons += 1
+        if self._n_lessons - self._pruned_at > _MOST_SINGLES:
             self.prune()
 
-    def add(self, ids: Sequence[Hashable] | np.ndarray) -> None:
-        first, self.n_lessons = self.n_lessons, self.n_lessons + len(ids)
-        lessons = np.arange(first, self.n_lessons)
-        if len(ids) > _LEAST_ROOM:
-            lessons = np.intersect1d(lessons, self._ranker.stored_lessons())
-        kept = np.asarray(ids)[lessons - first]
-        self._ids.update(zip(lessons.tolist(), kept.tolist(), strict=True))
-        if len(self._ids) > self._room:
+    def add(self, ids: NDArray[Any]) -> None:
+        if len(ids):
+            self._batches[self._n_lessons] = ids
+            self._n_lessons += len(ids)
+        n_gathered = self._n_lessons - self._pruned_at
+        if n_gathered > _MOST_LESSONS or len(self._batches) > _MOST_BATCHES:
             self.prune()
 
     def prune(self) -> dict[int, Hashable]:
         """Forget the rows that the learner has let go, and return the rest."""
-        stored = sorted(self._ranker.stored_lessons().tolist())
-        self._ids = {n: self._ids[n] for n in stored if n in self._ids}
-        self._room = _LEAST_ROOM + 2 * len(self._ids)
+        found = {n: self.get(n) for n in self._ranker.stored_lessons().tolist()}
+        self._ids = {lesson: id for lesson, id in found.items() if id is not None}
+        self._batches, self._pruned_at = {}, self._n_lessons
         return self._ids

@@ -23,14 +23,12 @@ from koil._estimators.base import StreamClassifier
 from koil._estimators.labels import check_labels, is_sorted_by_class
 from koil._estimators.metadata import as_json
 from koil._estimators.settings import Seed
-from koil._features import Table, warn_if_mostly_positive, warn_of_leaks
+from koil._features import warn_if_mostly_positive
 from koil._features.tables import ColumnTable
 from koil._persistence.atomic import write_atomically
 from koil._persistence.sections import encode_sections, read_sections
 from koil._rankers.base import Floats
 from koil._rankers.remembering import DEFAULT_MEMORY_SIZE
-
-_ROWS_CHECKED_FOR_LEAKS = 10_000
 
 
 class Detector(ClassifierMixin, LiveMixin, FileMixin):
@@ -330,10 +328,7 @@ class Detector(ClassifierMixin, LiveMixin, FileMixin):
         state.labelling, state.weighing = labelling, weighing
         self._keep(state)
         warn_of_losses(engine.stream, by_time=span.is_time)
-        if is_first and isinstance(rows, Table):
-            head = slice(_ROWS_CHECKED_FOR_LEAKS)
-            first_rows = engine.encode(rows[head], learning=False)
-            warn_of_leaks(engine.schema, first_rows, sides[head].view(np.int8))
+        if is_first:
             warn_if_mostly_positive(labelling.classes, int(sides.sum()), n_rows)
         if delay is None and is_sorted_by_class(sides):
             warnings.warn(

@@ -1,6 +1,7 @@
 """`koil.load` and `koil.merge`, for learners and detectors alike."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -81,6 +82,12 @@ def merge(models: Iterable[Model]) -> Model:
         return merge_models(parts, same_settings=False)
     merged: Any = merge_detectors(detectors)
     keep_shared_metadata(merged, detectors)
+    if parts[1:] and (merged.false_positive_rate or merged.alert_rate):
+        warnings.warn(
+            "The merged detector has the first one's threshold, but knows more and so "
+            "scores differently. Teach it some new rows before relying on its alerts.",
+            stacklevel=2,
+        )
     return EncodedModel(merged) if type(parts[0]) is EncodedModel else merged  # type: ignore[return-value]
 
 

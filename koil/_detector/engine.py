@@ -21,12 +21,14 @@ from koil._features import (
     as_record,
     as_table,
     infer_schema,
+    warn_of_leaks,
 )
 from koil._matrices import stack
 from koil._rankers.base import Floats, Rows
 
 # With fewer rows behind it, a schema is likelier to be wrong than a value that jars.
 _ROWS_TO_TRUST = 16
+_ROWS_CHECKED_FOR_LEAKS = 10_000
 
 
 class Engine:
@@ -86,6 +88,9 @@ class Engine:
         schema = self._schema_with(rows[: warm_up.room], strict=strict)
         self.check_clock(schema, "delay", labels.delay)
         X = self._encode_by(schema, rows)
+        if self.is_schema_open and not warm_up.n_rows:
+            head = slice(_ROWS_CHECKED_FOR_LEAKS)
+            warn_of_leaks(schema, X[head], labels.y[head].view(np.int8))
         if causal:
             return self._replay_by_milestones(rows, labels, schema, X)
         self._renew(schema, X[: warm_up.room])

@@ -14,6 +14,8 @@ from koil._features import UNLABELLED, Classes, InputError, LabelEncoder, infer_
 from koil._features.labels import identities, spellings
 from koil._labels import find_missing
 
+_LABELS_TRIED = 2000
+
 
 class Labelling:
     """Which labels are positive, and the values that the caller has used for them.
@@ -38,7 +40,7 @@ class Labelling:
         """Go by the caller's word, by convention, or else by which label is rarer."""
         try:
             self = cls(infer_classes(labels, positive=positive, negative=negative))
-            LabelEncoder(deepcopy(self.classes)).encode(labels)
+            LabelEncoder(deepcopy(self.classes)).encode(labels[:_LABELS_TRIED])
             return self
         except InputError as error:
             if labels.dtype.kind in "fc":
