@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import data
@@ -78,6 +79,18 @@ class ByWidth(_Learning):
 
     def load(self, value: int) -> data.Split:
         return data.generated(N_ROWS, value)
+
+
+class ByOverlap(_Learning):
+    """Where the classes overlap, most rows cause an update."""
+
+    param_names = ("learner", "share_flipped")
+    params = (list(LEARNERS), [0.1])
+
+    def load(self, value: float) -> data.Split:
+        split = data.generated(N_ROWS, 16)
+        is_flipped = np.random.default_rng(0).random(N_ROWS) < value
+        return split._replace(y_train=np.where(is_flipped, -1, 1) * split.y_train)
 
 
 class ByData(_Learning):
