@@ -175,13 +175,16 @@ class VowpalWabbit(Contestant):
         return self.model.stat().st_size
 
     def _run(self, cache: Path, *options: object) -> None:
-        from vowpalwabbit import Workspace
+        run_vowpal_wabbit("--cache_file", cache, *options)
 
-        arguments = ["--quiet", "--cache_file", cache, *options]
-        workspace = Workspace(arg_list=list(map(str, arguments)))
-        if not workspace.parser_ran:
-            workspace.run_parser()
-        workspace.finish()
+
+def run_vowpal_wabbit(*options: object) -> None:
+    from vowpalwabbit import Workspace
+
+    workspace = Workspace(arg_list=["--quiet", *map(str, options)])
+    if not workspace.parser_ran:
+        workspace.run_parser()
+    workspace.finish()
 
 
 CONTESTANTS: dict[str, Callable[[], Contestant]] = {
