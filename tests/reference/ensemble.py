@@ -54,7 +54,7 @@ class ReferenceMKL:
         return np.exp(self.log_weights - self.log_weights.max())
 
     def step(self, x, y, weight):
-        period = np.clip(2 * (self.counts[y] // max(self.counts[-y], 1)), 2, 16)
+        period = np.clip(2 * (self.counts[y] // max(self.counts[-y], 1)), 2, 64)
         for i, chance in enumerate(self.chances()):
             member = self.members[i]
             if (chance == 1 or self.rng.random() < chance) and not member.is_waiting(y):

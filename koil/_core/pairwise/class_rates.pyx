@@ -14,7 +14,7 @@ cdef double RECENT_ROWS = 1024.0
 cdef double PRIOR_ROWS = 16.0
 # A recent count stops fading here, long before it turns into a slow denormal.
 cdef double SMALLEST_COUNT = 1e-100
-cdef int64_t SHORTEST_PERIOD = 2, LONGEST_PERIOD = 16
+cdef int64_t SHORTEST_PERIOD = 2, LONGEST_PERIOD = 64
 
 
 @cython.final
