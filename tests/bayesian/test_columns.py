@@ -12,6 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import koil
 from koil import BayesianKOILClassifier, ColumnChangeWarning
+from koil._core.bayesian import rebase
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -211,7 +212,7 @@ def test_a_model_resumes_to_the_same_bits_all_through_a_change(convert):
     rows, model, scores = convert(rows), learner(), []
     with pytest.warns(ColumnChangeWarning):
         whole = learner().test_then_train(rows, taught)
-    with pytest.warns(ColumnChangeWarning) as told:  # noqa: PT031
+    with pytest.warns(ColumnChangeWarning) as told:
         for start in range(0, 6000, 333):
             part = slice(start, start + 333)
             scores.append(model.test_then_train(rows[part], taught[part]))
@@ -255,3 +256,18 @@ def test_real_streams_in_their_order_draw_no_warning(name, data_folder):
     with warnings.catch_warnings(record=True, action="always") as told:
         learner(budget=10).test_then_train(X, y)
     assert not told
+
+
+def test_columns_of_rare_values_bring_on_no_rebases(monkeypatch):
+    rare = np.random.default_rng(0).random((len(labels), 60)) < np.geomspace(
+        1e-4, 0.02, 60
+    )
+    counts, rebased = [], rebase.rebased
+    monkeypatch.setattr(
+        "koil._core.bayesian.learner.rebased",
+        lambda *arguments: counts.append(1) or rebased(*arguments),
+    )
+    learner().fit(LONG, labels)
+    n_usual = len(counts)
+    learner().fit(np.c_[LONG, rare], labels)
+    assert 0 < n_usual <= len(counts) - n_usual <= n_usual + 1

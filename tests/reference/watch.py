@@ -42,11 +42,9 @@ class Habit:
         block = np.array([z.mean(), z.std() * (z.var() > 1e-8)])
         if not self.n_scaled:
             self.least = self.most = block
-        slack = 0.5 * self.most[1] + 1e-6
-        low, high = (
-            self.least / [1, 1.3] - [slack, 0],
-            self.most * [1, 1.3] + [slack, 0],
-        )
+        slack = 0.5 * self.most[1] + 0.02
+        least = self.least[1] / 1.3 if self.least[1] > self.most[1] / 4 else 0
+        low, high = [self.least[0] - slack, least], self.most * [1, 1.3] + [slack, 0]
         if self.n_scaled >= 6 and ((block < low) | (block > high)).any():
             self.streak += 1
         else:

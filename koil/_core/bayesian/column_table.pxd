@@ -46,4 +46,6 @@ cdef class ColumnTable:
     cdef bint is_constant(self, Py_ssize_t feature) noexcept nogil
     cdef double mean(self, Py_ssize_t feature) noexcept nogil
     # What `n` zeros that are yet to be counted would add to `totals`.
-    cdef void add_zeros(self, Py_ssize_t feature, double n, Totals* totals) noexcept nogil
+    cdef void add_zeros(
+        self, Py_ssize_t feature, double n, Totals* totals
+    ) noexcept nogil

@@ -37,7 +37,7 @@ cdef Py_ssize_t N_NONZERO = place_of("n_nonzero")
 cdef class ColumnTable:
     """Copies the `columns` of these `features`, and the `sentinels`."""
 
-    def __init__(self, features, columns, sentinels, Py_ssize_t n_features, bint sparse):
+    def __init__(self, features, columns, sentinels, n_features, bint sparse):
         self.sparse = sparse
         self.n_lines = 1 + (len(features) if sparse else n_features)
         self.max_lines = 1 + min(n_features, MAX_SPARSE_RECORDS)
@@ -59,9 +59,10 @@ cdef class ColumnTable:
         ended = np.zeros(len(sentinels) + 1, SENTINEL)
         ended[:len(sentinels)], ended["feature"][len(sentinels)] = sentinels, -1
         self.sentinels = ended
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, line
         for i in reversed(range(len(sentinels) if sparse else 0)):
-            self.first_sentinel[self.line_of[self.sentinels[i].feature]] = <int32_t> i + 1
+            line = self.line_of[self.sentinels[i].feature]
+            self.first_sentinel[line] = <int32_t> i + 1
         self.stretch(1.0)
 
     cdef int make_room(self, Py_ssize_t n_lines) except -1:

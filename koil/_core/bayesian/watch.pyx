@@ -55,9 +55,10 @@ cdef class ColumnWatch:
 
     cdef void begin_row(self) noexcept nogil:
         cdef Py_ssize_t i
-        if self.active and self.n_rows == 0:
-            for i in range(self.features.shape[0]):
-                (<Totals*> self.habits[i].marks)[0] = self.table.totals(self.features[i])
+        if not self.active or self.n_rows:
+            return
+        for i in range(self.features.shape[0]):
+            (<Totals*> self.habits[i].marks)[0] = self.table.totals(self.features[i])
 
     cdef void end_row(self, const Row* x, int side) noexcept nogil:
         if not self.active:
@@ -150,10 +151,13 @@ cdef void judge(Habit* habit, ColumnTable table, Py_ssize_t feature) noexcept no
 cdef inline bint is_unlike(
     const Habit* habit, double level, double spread
 ) noexcept nogil:
-    cdef double slack = LEVEL_SLACK * habit.spreads[1] + 1e-6
-    return not (
-        habit.levels[0] - slack <= level <= habit.levels[1] + slack
-        and habit.spreads[0] / SPREAD_SLACK <= spread <= habit.spreads[1] * SPREAD_SLACK
+    cdef double least = habit.spreads[0], most = habit.spreads[1]
+    cdef double slack = LEVEL_SLACK * most + 0.02
+    return (
+        not habit.levels[0] - slack <= level <= habit.levels[1] + slack
+        or spread > most * SPREAD_SLACK
+        # A column of rare values often has blocks with none.
+        or spread < least / SPREAD_SLACK and least > most / 4
     )
 
 
