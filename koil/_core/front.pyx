@@ -17,6 +17,7 @@ from koil._core.rows cimport Rows
 from koil._core.vectors cimport Vectors
 
 cdef Py_ssize_t MOST_RECENT = 512
+cdef Py_ssize_t MOST_VALUES = 2**20  # in all the recent rows
 
 
 @cython.final
@@ -36,7 +37,7 @@ cdef class Front(Learner):
     cdef public double rare_lessons_due
     cdef public int64_t sampling_period
     cdef Vectors recent
-    cdef Py_ssize_t n_recent
+    cdef Py_ssize_t capacity, n_recent, n_recent_values
 
     def __init__(self, Learner inner not None, Calibration calibration):
         super().__init__(
@@ -51,7 +52,10 @@ cdef class Front(Learner):
         if self.recent is None:
             kind = SparseVectors if self.sparse else DenseVectors
             self.recent = kind(self.n_features)
-            self.recent.grow(MOST_RECENT)
+            self.capacity = MOST_RECENT
+            if not self.sparse:
+                self.capacity = min(MOST_RECENT, MOST_VALUES // self.n_features + 1)
+            self.recent.grow(self.capacity)
 
     cdef int step(
         self, const Row* x, int side, double weight, double* score
@@ -59,7 +63,7 @@ cdef class Front(Learner):
         cdef Row scaled = x[0]
         cdef double own
         if self.scaler is not None:
-            if self.n_recent == MOST_RECENT:  # the last upkeep was interrupted
+            if self.is_full():  # the last upkeep was interrupted
                 with gil:
                     self.upkeep(self.is_review_due())
             self.scaler.prepare_row(x, &scaled)
@@ -77,24 +81,27 @@ cdef class Front(Learner):
             self.scaler.note_sample(x)
         self.recent.put(self.n_recent, x)
         self.n_recent += 1
-        if self.n_recent == MOST_RECENT or self.is_review_due():
+        self.n_recent_values += x.size
+        if self.is_full() or self.is_review_due():
             with gil:
                 self.upkeep(self.is_review_due())
         return 0
 
     cdef bint is_review_due(self) noexcept nogil:
-        return (
-            self.inner.n_rows >= self.review_at
-            or min(self.scaler.n_fresh[0], self.scaler.n_fresh[1])
-            >= self.rare_lessons_due
+        cdef double n_rare = min(self.scaler.n_fresh[0], self.scaler.n_fresh[1])
+        return self.scaler.is_review_due(
+            self.inner.n_rows >= self.review_at, n_rare >= self.rare_lessons_due
         )
+
+    cdef inline bint is_full(self) noexcept nogil:
+        return self.n_recent == self.capacity or self.n_recent_values >= MOST_VALUES
 
     def recent_lessons(self):
         """The raw rows learned since `forget_recent_lessons`."""
         return self.recent.to_matrix(self.n_recent)
 
     def forget_recent_lessons(self):
-        self.n_recent = 0
+        self.n_recent = self.n_recent_values = 0
 
     cdef int score(self, const Row* x, double* scratch, double* score) except -1 nogil:
         return self.score_block(x, 1, scratch, score)

@@ -12,6 +12,8 @@ from koil._core.front import Front, interleave
 from koil._core.state import read_array
 from koil._estimators import features
 from koil._estimators.base import StreamClassifier
+from koil._estimators.bayesian import BayesianKOILClassifier
+from koil._estimators.column_changes import warn_of_changes
 from koil._estimators.merging import merge_models
 from koil._features.scaling import FixedScaling
 from koil._matrices import stack
@@ -85,7 +87,9 @@ class ScaledRanker(Ranker):
         self._typical = typical  # after any fixed scaling; None for a row of zeros
         self._calibration = calibration
         self._front = None
-        if not scales_itself(learner):
+        if isinstance(learner, BayesianKOILClassifier):
+            learner._column_names = self.names
+        else:
             self._front = Front(learner._learner, calibration)
         self._rescaling = None
         self._fixed = None
@@ -128,7 +132,7 @@ class ScaledRanker(Ranker):
     ) -> tuple[Floats, Rows]:
         rows, core, scores = self._prepared(X), self._pupil(), np.empty(X.shape[0])
         core.learn(features.blocks(rows, sparse=core.sparse), y, weights, scores)
-        self.learner._review()
+        self._warn()
         return scores, X
 
     def run(self, X: Rows, lessons: Lessons) -> tuple[Floats, Rows]:
@@ -147,8 +151,8 @@ class ScaledRanker(Ranker):
                 scores[scored],
             )
             n_done = n_scored[-1]
-            self.learner._review()
         scores[n_done:] = self._score_prepared(rows[n_done:])
+        self._warn()
         return scores, X
 
     def observe_one(self, x: Floats) -> tuple[float, Floats]:
@@ -159,7 +163,7 @@ class ScaledRanker(Ranker):
     ) -> None:
         row = trace if self._fixed is None else self._fixed.transform(trace)
         if self._pupil().learn_one(row, y, weight):
-            self.learner._review()
+            self._warn()
         else:
             label, weights = np.array([y], np.uint8), np.array([weight], float)
             self.test_then_train(trace.reshape(1, -1), label, weights)
@@ -240,6 +244,12 @@ class ScaledRanker(Ranker):
             taught = [s["calibration"] for s in states if s["calibration"]]
             state["calibration"] = Calibration.pooled(taught).get_state()
         return cls.from_state(state, learner)
+
+    def _warn(self) -> None:
+        """Tell of what went amiss in learning, and of columns that have changed."""
+        self.learner._review()
+        while self._rescaling is not None and self._rescaling.news:
+            warn_of_changes(*self._rescaling.news.pop(0), self.names, stacklevel=3)
 
     def _core(self) -> Any:
         """The compiled learner, behind its front if it has one."""

@@ -24,10 +24,20 @@ def lessons(learner: StreamClassifier) -> Integers:
     return core.buffers.stored()[2]
 
 
+def positive_lessons(learner: StreamClassifier) -> Integers:
+    """Those of `lessons` whose label was positive."""
+    core: Any = learner._learner
+    members = getattr(core, "learners", [core])
+    return lessons(learner)[np.concatenate([m.buffers.stored()[1] for m in members])]
+
+
 def replace_vectors(
-    learner: StreamClassifier, lessons: Integers, vectors: Matrix
+    learner: StreamClassifier, lessons: Integers, vectors: Matrix, retention: float = 1.0
 ) -> None:
-    """Put `vectors` in the places of these lessons, which ascend; keep the weights."""
+    """Put `vectors` in the places of these lessons, which ascend.
+
+    The weights keep this share, `retention`, of their size.
+    """
     core, flags = learner._learner, (learner._changed, learner._kernel_judged)
     state = core.get_state()
     for member, arrivals in _members(state):
@@ -37,6 +47,7 @@ def replace_vectors(
         unknown = np.flatnonzero(~np.isin(arrivals, lessons))
         places[unknown] = len(lessons) + unknown
         buffers["vectors"] = stack([vectors, buffers["vectors"]])[places]
+        buffers["weights"] *= retention
         _compare_anew(member)
     learner._restore(learner._settings, core.sparse, state)
     learner._changed, learner._kernel_judged = flags
