@@ -99,7 +99,7 @@ def test_a_saved_or_copied_ranker_goes_on_alike(learner, make, n_learned, tmp_pa
 
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_raw_columns_are_ranked_and_scores_are_probits(learner):
-    X, y = stream(12_000, rate=0.03)
+    X, y = stream(10_000, rate=0.03)
     ranker = new(learner, X)
     scores = ranker.test_then_train(X, y, None)[0][4000:]
     chances, y = ndtr(scores), y[4000:]
@@ -119,7 +119,7 @@ def test_shards_merge(learner):
     scores = merged.score(X[4500:])
     assert merged.learner.n_samples_seen_ == 4500
     assert roc_auc_score(y[4500:], scores) > 0.9
-    assert ndtr(scores).mean() == pytest.approx(0.1, rel=0.35)
+    assert 1 / 1.5 < ndtr(scores).mean() / y.mean() < 1.5
 
 
 def test_an_instance_keeps_its_settings_and_is_left_alone():

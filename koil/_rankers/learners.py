@@ -85,7 +85,7 @@ def fill_in_gammas(learner: StreamClassifier, variance: float) -> None:
         return  # the learned scaling already allows for unused columns
     name = "kernels" if "kernels" in settings else "kernel"
     kernels: Sequence[Any] = settings[name] if name == "kernels" else [settings[name]]
-    unset = [kernel for kernel in kernels or () if getattr(kernel, "gamma", 0) is None]
+    unset: list[Any] = [k for k in kernels or () if getattr(k, "gamma", 0) is None]
     for kind in set(map(type, unset)):
         alike = [kernel for kernel in unset if type(kernel) is kind]
         for i, kernel in enumerate(alike):

@@ -86,7 +86,9 @@ class Rescaling:
     def _positive(self) -> NDArray[np.bool_]:
         return np.isin(self._lessons, stored.positive_lessons(self._learner))
 
-    def _scaler(self, statistics: Statistics, raw: Matrix | None = None) -> ColumnScaler:
+    def _scaler(
+        self, statistics: Statistics, raw: Matrix | None = None
+    ) -> ColumnScaler:
         """The scaler of these statistics, stretched to suit the `raw` rows, if any."""
         n_features, sparse = self._front.n_features, self._front.sparse
         scaler = ColumnScaler(statistics, n_features=n_features, sparse=sparse)

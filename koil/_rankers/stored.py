@@ -32,7 +32,10 @@ def positive_lessons(learner: StreamClassifier) -> Integers:
 
 
 def replace_vectors(
-    learner: StreamClassifier, lessons: Integers, vectors: Matrix, retention: float = 1.0
+    learner: StreamClassifier,
+    lessons: Integers,
+    vectors: Matrix,
+    retention: float = 1.0,
 ) -> None:
     """Put `vectors` in the places of these lessons, which ascend.
 
