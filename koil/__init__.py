@@ -5,7 +5,7 @@ from pathlib import Path as _Path
 from koil import datasets, kernels, policies
 from koil._detector.detector import Detector
 from koil._detector.dispatch import load, merge
-from koil._detector.live import EventWarning
+from koil._detector.verdicts import EventWarning
 from koil._estimators.bayesian import BayesianKOILClassifier
 from koil._estimators.column_changes import ColumnChangeWarning
 from koil._estimators.mkl import MKLClassifier

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from koil import Detector
 from koil._cli.options import DEFAULT_LEARNER, reader_options, source_of
 from koil._cli.plugins import load_plugins, make_plugin
+from koil._detector.files import READER_OPTIONS
 from koil._estimators.settings import with_plugins_made
 from koil._rankers.learners import LEARNERS, make_learner
 
@@ -18,13 +19,6 @@ _FLAGS = {
     "kernels": "--kernel",
     "policy": "--policy",
     "shuffle": "--shuffle",
-}
-# A detector's parameters, by the reader's names for them.
-_COLUMNS = {
-    **{name: name for name in ("positive", "negative", "words", "ignore", "time")},
-    "keep_case": "keep_case",
-    "text": "categories",
-    "numeric": "numbers",
 }
 
 
@@ -70,7 +64,11 @@ def _new_detector(args: argparse.Namespace, chosen: dict[str, Any]) -> Detector:
     detector = Detector(
         args.learner or DEFAULT_LEARNER,
         random_state=args.seed or 0,
-        **{ours: given[theirs] for theirs, ours in _COLUMNS.items() if theirs in given},
+        **{
+            ours: given[theirs]
+            for ours, theirs in READER_OPTIONS.items()
+            if theirs in given
+        },
     )
     if args.memory_size is not None:
         detector.set_params(memory_size=args.memory_size)

@@ -15,10 +15,11 @@ from koil._detector.clock import Wait, to_span
 from koil._detector.files import FileMixin
 from koil._detector.ids import to_ids
 from koil._detector.labelling import Labelling
-from koil._detector.live import LiveMixin, warn_of_losses
+from koil._detector.live import LiveMixin
+from koil._detector.replay import Labels
 from koil._detector.saving import describe_detector, restore_detector
 from koil._detector.state import State, n_rows_in
-from koil._detector.stream import Labels
+from koil._detector.verdicts import warn_of_losses
 from koil._estimators.base import StreamClassifier
 from koil._estimators.labels import check_labels, is_sorted_by_class
 from koil._estimators.metadata import as_json

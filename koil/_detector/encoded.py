@@ -11,9 +11,9 @@ from scipy import sparse
 from scipy.special import ndtr
 
 from koil._detector.detector import Detector
-from koil._detector.recipe import is_sparse, source_names
+from koil._detector.recipe import has_tokens, is_sparse, source_names
+from koil._detector.replay import Labels
 from koil._detector.state import to_csr
-from koil._detector.stream import Labels
 from koil._estimators.features import as_one_row
 from koil._estimators.labels import check_labels, to_sides
 from koil._estimators.metadata import as_json, warn_of_own_entry
@@ -87,6 +87,20 @@ class EncodedModel:
     @property
     def n_features_in_(self) -> int:
         return self.detector._fitted().engine.schema.n_features
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """The learner's weights, each on the first feature of its source column."""
+        engine = self.detector._fitted().engine
+        ranker: Any = engine.stream.ranker
+        weights = ranker.learner.feature_importances_
+        if not has_tokens(engine.schema):
+            return weights
+        starts = {field.name: field.start for field in reversed(engine.schema.fields)}
+        importances = np.zeros(engine.schema.n_features)
+        for weight, names in zip(weights, ranker.feature_sources, strict=True):
+            importances[[starts[name] for name in names]] += weight
+        return importances / (importances.sum() or 1.0)
 
     def set_params(self, **params: Any) -> Self:
         self.detector.set_params(**{f"learner__{k}": v for k, v in params.items()})

@@ -10,7 +10,8 @@ from scipy import sparse
 from koil._detector.clock import Span
 from koil._detector.events import Event, Outcome
 from koil._detector.recipe import Handling, Recipe, is_sparse
-from koil._detector.stream import Labels, Replay, Stream, find_time_cell
+from koil._detector.replay import Labels, Replay
+from koil._detector.stream import Stream, find_time_cell
 from koil._detector.warm_up import WarmUp
 from koil._features import (
     Encoder,

@@ -14,23 +14,18 @@ from koil._detector import batches
 from koil._detector.checkpoints import Checkpoints
 from koil._detector.clock import Wait, to_span
 from koil._detector.file_scores import naming_gaps
+from koil._detector.files import READER_OPTIONS
 from koil._detector.fingerprint import fingerprint
 from koil._detector.labelling import Labelling
-from koil._detector.live import warn_of_losses
 from koil._detector.owner import StateOwner
 from koil._detector.recipe import is_sparse
+from koil._detector.replay import Labels
 from koil._detector.results import Results, Tally
-from koil._detector.stream import Labels
+from koil._detector.verdicts import warn_of_losses
 from koil._detector.warm_up import SAMPLE_ROWS
 from koil._waiting import Columns
 from koil.io._source import ending_when
 
-# The parameters of a detector, and what the reader calls them.
-_READER_OPTIONS = {
-    **{name: name for name in ("positive", "negative", "words", "ignore", "keep_case")},
-    "categories": "text",
-    "numbers": "numeric",
-}
 # A pipe cannot be read again, so a stop waits this long for the rows on their way.
 _SECONDS_TO_DRAIN = 1.0
 
@@ -167,8 +162,8 @@ class FilePass:
             schema = state.labelled_schema
             reader = io.read(self._source, schema=schema, **self._options)
         else:
-            given = {new: state.shaping[old] for old, new in _READER_OPTIONS.items()}
-            given["time"] = next(iter(state.shaping["time"]), None)
+            given = {new: state.shaping[old] for old, new in READER_OPTIONS.items()}
+            given["time"] = next(iter(given["time"]), None)
             options = {name: value for name, value in given.items() if value}
             options["hashed"] = engine.recipe.scale
             reader = io.read(self._source, **options | self._options)

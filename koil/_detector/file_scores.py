@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import ndtr
 
 from koil import io
-from koil._detector.live import explain_row
+from koil._detector.explaining import explain_row
 from koil._detector.owner import StateOwner
 from koil._detector.reasons import Explanation
 from koil._detector.recipe import is_sparse

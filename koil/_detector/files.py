@@ -12,6 +12,14 @@ from koil._detector.results import Results
 from koil._persistence.lock import exclusive
 from koil._rankers.base import Floats
 
+# The parameters of a detector, and what `koil.io.read` calls them.
+READER_OPTIONS = {
+    **{name: name for name in ("positive", "negative", "words", "ignore", "keep_case")},
+    "time": "time",
+    "categories": "text",
+    "numbers": "numeric",
+}
+
 
 class FileMixin(StateOwner):
     """What `koil train` and `koil score` do, from Python."""

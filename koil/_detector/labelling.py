@@ -90,6 +90,8 @@ class Labelling:
         try:
             return self, self._codes[label]
         except (KeyError, TypeError):
+            if LabelEncoder(deepcopy(self.classes)).encode_one(label) == UNLABELLED:
+                raise InputError(f"The label is missing: {label!r}.") from None
             later, (y,) = self.after(np.fromiter([label], object, 1))
         if (
             isinstance(label, str | int | float | np.generic)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from koil._detector.stream import Replay, Sides
+from koil._detector.replay import Replay, Sides
 from koil._estimators.labels import is_one_run
 from koil.evaluation import Evaluator, Ranking
 from koil.evaluation._control import late_average

@@ -148,7 +148,7 @@ def _rebuild_learner(saved: Any) -> Any:
 def _plain(value: Any) -> Any:
     """A parameter in a form that a file can hold, and that means the same."""
     if isinstance(value, timedelta | np.timedelta64):
-        return f"{to_span('negative_after', value).length:f}s"
+        return f"{to_span('negative_after', value).length:.15g}s"
     if isinstance(value, Iterable) and not isinstance(value, str | tuple | list):
         return list(value)
     return value

@@ -122,6 +122,8 @@ class State:
 
     def to_record(self, x: Any) -> Any:
         """Return a dict or a Series as it is, and give a row of values its names."""
+        if type(x) is not dict and _has_names(x) and len(table := as_table(x)) == 1:
+            x = table.to_records()[0]
         if hasattr(x, "items"):
             if self.names is None and not self.is_started:
                 self.names = []
@@ -175,8 +177,11 @@ def n_rows_in(rows: Table | Rows) -> int:
 def _has_names(X: Any) -> bool:
     if isinstance(X, np.ndarray):
         return bool(X.dtype.names)
-    is_frame = hasattr(X, "columns") or hasattr(X, "__arrow_c_stream__")
-    return is_frame or isinstance(X, Table)
+    return isinstance(X, Table) or hasattr(type(X), "columns") or _is_arrow(X)
+
+
+def _is_arrow(X: Any) -> bool:
+    return hasattr(X, "__arrow_c_stream__") and getattr(X, "ndim", 2) == 2
 
 
 def to_csr(X: Any) -> Rows:

@@ -2,64 +2,24 @@
 
 import zlib
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from koil._detector.cases import CaseIds
-from koil._detector.clock import Clock, Span
+from koil._detector.clock import Clock
 from koil._detector.drift import DriftMonitor
 from koil._detector.events import Event, Events, Outcome
 from koil._detector.recent import Recent
+from koil._detector.replay import Flags, Labels, Replay
 from koil._features.fields import Field, Role
-from koil._rankers.base import Floats, Integers, Lessons, Ranker, Rows
+from koil._rankers.base import Floats, Lessons, Ranker, Rows
 from koil._waiting import Backlog, Columns, Timetable, select
 from koil.alerts import AlertThreshold
 
-Flags = NDArray[np.bool_]
-Sides = NDArray[np.uint8]
-
 _ROWS_AT_ONCE = 4096  # so that their traces stay in the cache
-
-
-@dataclass(frozen=True)
-class Labels:
-    """What comes with the rows of a replay. Without `ids`, rows go by number."""
-
-    y: Sides
-    weights: Floats | None = None
-    ids: NDArray[np.object_] | None = None
-    delay: Span = Span(0)  # noqa: RUF009
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def __getitem__(self, rows: slice) -> "Labels":
-        weights, ids = (v if v is None else v[rows] for v in (self.weights, self.ids))
-        return Labels(self.y[rows], weights, ids, self.delay)  # type: ignore[arg-type]
-
-
-class Replay(NamedTuple):
-    """The rows' scores and alerts, and the labels that were learned among them."""
-
-    scores: Floats
-    alerts: Flags
-    learned: Sides
-    n_scored: Integers  # the rows that were scored before each of those
-
-    @classmethod
-    def join(cls, parts: Sequence["Replay"]) -> "Replay":
-        if len(parts) == 1:
-            return parts[0]
-        joined = [cls(*(np.empty(0, kind) for kind in (float, bool, np.uint8, int)))]
-        n_rows = 0
-        for part in parts:
-            joined.append(part._replace(n_scored=part.n_scored + n_rows))
-            n_rows += len(part.scores)
-        return cls(*map(np.concatenate, zip(*joined, strict=True)))
 
 
 class Stream:

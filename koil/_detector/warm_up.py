@@ -13,7 +13,8 @@ from typing import Any, Self
 from scipy import sparse
 
 from koil._detector.clock import Span
-from koil._detector.stream import Labels, Stream
+from koil._detector.replay import Labels
+from koil._detector.stream import Stream
 from koil._matrices import stack
 from koil._rankers.base import Rows
 

@@ -56,6 +56,8 @@ def test_a_trained_model_scores_dicts_and_its_schemas_matrix(run, learner):
     assert_allclose(model.predict_proba(X)[:, 1], chances, atol=1e-9)
     assert model.score_one(X[5]) == pytest.approx(printed.scores[5])
     assert isinstance(model, LEARNERS[learner])
+    if learner == "bayesian":
+        assert schema.feature_names[model.feature_importances_.argmax()] == "amount"
     with pytest.raises(ValueError, match="'channel' are not the hashes"):
         model.decision_function(X.astype(np.float32))
     validation = koil.evaluation.ProgressiveValidation(model)
