@@ -153,6 +153,12 @@ class RememberingRanker(Ranker):
         trace = self._memory.trace_one(_rows(x).ravel(), False)
         return self._complete(self._ablation.traces(self._memory, trace, masks))
 
+    @property
+    def feature_sources(self) -> list[tuple[str, ...]]:
+        """For each of the learner's features, the columns that it alone stands for."""
+        cells = self._features(np.arange(len(self._plan.sources))[None])[0]
+        return [self._plan.sources[int(cell)] for cell in cells]
+
     def similar(self, x: Floats, n: int) -> tuple[Integers, Integers, Floats]:
         return self.scaled.similar(self.learner_row(x), n)
 
