@@ -33,28 +33,28 @@ static void digest_output(void)
 }
 
 /* The memory's arithmetic, which each compiler vectorises in its own way. */
-static void learn_in_lanes(ptrdiff_t n_labels)
+static void learn_in_lanes(ptrdiff_t n_labels, int wide)
 {
-    Evidence evidence = {0};
-    Gaussian belief, total = {0};
+    Token tokens[] = {{.slot = 0, .weight = 0.7f, .age = 0.1f},
+                      {.slot = 1, .weight = 1.0f, .age = 3.0f}};
+    Evidence evidence[2] = {0};
+    Gaussian beliefs[2], total = {0};
     Prior prior = {0};
-    Surprise surprise;
-    float rates[N_LANES];
+    Workspace work = {.tokens = tokens, .n_tokens = 2, .beliefs = beliefs,
+                      .effects = &total, .evidence = evidence, .priors = &prior};
 
     EACH_LANE {
         prior.variance[l] = (float)a[l];
         prior.precision[l] = 1.0f / prior.variance[l];
-        rates[l] = (float)b[l];
+        prior.fading[l] = (float)b[l];
     }
     for (ptrdiff_t i = 0; i < n_labels; i++) {
         EACH_LANE {
-            surprise.slope[l] = (float)(a[N_LANES * i + l] - 0.5);
-            surprise.curvature[l] = (float)(b[N_LANES * i + l] / 4.0);
+            work.surprise.slope[l] = (float)signs[N_LANES * i + l];
+            work.surprise.curvature[l] = (float)(a[N_LANES * i + l] / 4.0);
         }
-        believe(&belief, &evidence, &prior);
-        fade(&belief, &prior, rates, 0.1f);
-        accumulate(&total, &belief, 0.7f);
-        revise(&evidence, &prior, &belief, &surprise, 0.7f);
+        wide ? recall_tokens_wide(&work) : recall_tokens(&work);
+        wide ? revise_tokens_wide(&work) : revise_tokens(&work);
         out[i] = weigh(total.mean, total.variance) + weigh(prior.slope, prior.curvature);
     }
 }
@@ -115,6 +115,6 @@ int main(void)
     REPORT(KOIL_BLOCK, path->symmetric_product(a, n, b, out));
     REPORT(KOIL_BLOCK, path->add_product(out, n, 16, n, a, 1, 16, b, n, n - 3, -1.0));
     REPORT(1, path->move_towards(out, a, n, b[0]));
-    REPORT(KOIL_BLOCK, learn_in_lanes(n));
+    REPORT(KOIL_BLOCK, learn_in_lanes(n, path != koil_supported_routines(0)));
     return 0;
 }
