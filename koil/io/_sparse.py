@@ -14,7 +14,7 @@ from koil._features.schema import Schema
 from koil.io._batches import Batch, encode_in_order
 from koil.io._infer import classes_of
 from koil.io._libsvm import LibsvmTable
-from koil.io._limits import SAMPLE_CELLS, SAMPLE_ROWS
+from koil.io._limits import MAX_RECENT_VALUES, RECENT_ROWS, SAMPLE_CELLS, SAMPLE_ROWS
 from koil.io._options import Options
 from koil.io._rows import Chunk, is_heavy, peek
 
@@ -41,14 +41,33 @@ class LibsvmBatches:
         assert schema._classes is not None
         self.schema, self._layout = schema, schema._layout
         self.n_unlabelled = 0
-        self._frozen = options.frozen
+        self._is_limited = options.hashed and not options.frozen
+        self._recent = np.zeros(RECENT_ROWS, np.int64)  # Values in each row.
         self._labels = LabelEncoder(
             schema._classes, schema._missing, report, frozen=options.frozen
         )
 
     def __iter__(self) -> Iterator[Batch]:
         for rows in self._rows:
-            yield from encode_in_order(self._encode, rows, self._report)
+            n_light = (
+                self._n_within_limit(rows) if self._is_limited else len(rows.lines)
+            )
+            yield from encode_in_order(
+                self._encode, rows.part(0, n_light), self._report
+            )
+            if n_light < len(rows.lines):
+                raise self._report.error(
+                    f"there are more than the limit of {MAX_RECENT_VALUES:,} values "
+                    f"in {RECENT_ROWS} rows, which is too many to keep. Select or hash "
+                    "the features first.",
+                    rows.lines[n_light],
+                )
+
+    def _n_within_limit(self, rows: Chunk) -> int:
+        sizes = np.concatenate([self._recent, np.diff(rows.cells["indices"].offsets)])
+        self._recent, totals = sizes[-RECENT_ROWS:], np.cumsum(sizes)
+        is_over = totals[RECENT_ROWS:] - totals[:-RECENT_ROWS] > MAX_RECENT_VALUES
+        return int(is_over.argmax()) if is_over.any() else len(is_over)
 
     def _infer_schema(self, options: Options, whole: bool) -> Schema:
         first, self._rows = peek(self._rows, 1)

@@ -160,3 +160,13 @@ def test_fuzz_with_any_bytes(seed, short_sample):
 def test_a_table_is_not_scored_as_labels_alone(table):
     schema = read("1 2:6\n").schema
     refused(table, "is a table, but the model reads LIBSVM", schema=schema, frozen=True)
+
+
+@pytest.mark.parametrize("size", [None, 20])
+def test_rows_too_heavy_for_a_detector_to_keep(size, monkeypatch):
+    monkeypatch.setattr("koil.io._sparse.MAX_RECENT_VALUES", 5)
+    monkeypatch.setattr("koil.io._sparse.RECENT_ROWS", 3)
+    text = "0 1:1\n1 1:1 2:1\n" * 4 + "0 1:1 2:1 3:1\n"
+    result = Result(text, size, hashed=True)
+    assert re.search("line 9: .*limit of 5 values in 3 rows", str(result.error))
+    assert (len(result.y), len(read(text).y)) == (8, 9)
