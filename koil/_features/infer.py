@@ -12,7 +12,7 @@ from koil._features.columns import Column
 from koil._features.hints import Hints
 from koil._features.kinds import hashed_column
 from koil._features.layouts import TableLayout
-from koil._features.names import check_width, parents_of
+from koil._features.names import check_width, loose, parents_of
 from koil._features.one_hot_kinds import one_hot_column
 from koil._features.position import direction
 from koil._features.quantities import MixedReader, MomentReader, NumberReader
@@ -47,7 +47,8 @@ def infer_schema(
     roles, keep_case = hints.resolve(table.names, report, allow_unknown=provisional)
     names = table.names
     if isinstance(table, RecordTable):
-        names = _lasting_names(table, roles, report)
+        longest = max(map(len, table.flat_records))
+        names = lasting_names(table.name_counts, longest, roles, report)
     check_width(len(names), report)
     columns = infer_columns(table, names, roles, keep_case, report)
     if not columns:
@@ -124,17 +125,19 @@ def _natural_order(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name.casefold()), name
 
 
-def _lasting_names(
-    table: RecordTable, named: Collection[str], report: Reporter
+def lasting_names(
+    counts: Counter[str], longest: int, named: Collection[str], report: Reporter
 ) -> list[str]:
-    """Leave out keys that are data rather than fields, such as one for each ID."""
-    counts = table.name_counts
+    """Leave out keys that are data rather than fields, such as one for each ID.
+
+    `counts` has how many records hold each key, and `longest` the most in one record.
+    """
     by_count = sorted(counts, key=lambda name: (-counts[name], name))
     lasting = [name for name in by_count if counts[name] > 1]
-    longest = max(map(len, table.flat_records))
     if len(counts) - max(len(lasting), longest) <= _STRAY_NAMES or not lasting:
         lasting = by_count
-    kept = {*lasting[: longest + _SPARE_NAMES], *named}
+    kept, wanted = set(lasting[: longest + _SPARE_NAMES]), set(map(loose, named))
+    kept |= {name for name in counts if wanted and loose(name) in wanted}
     if rare := [name for name in counts if name not in kept]:
         report.warn(
             f"{len(rare):,} fields are each in too few of the first records, and are "

@@ -4,7 +4,7 @@ Python reads the first records, which settle the columns, and any block that hol
 surprise. pyarrow reads the blocks whose keys and types have been seen before.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
+from koil._features.infer import lasting_names
 from koil._features.names import Names, check_width
 from koil._features.report import Reporter, listed, shown
 from koil.io._json_values import (
@@ -66,7 +67,10 @@ class JsonTable:
             names = [*model.names]
         else:
             names = [*options.features] if isinstance(options.features, list) else []
-            names = _extended(names, [".".join(path) for r in records for path in r])
+            counts = Counter(".".join(path) for record in records for path in record)
+            longest = max(map(len, records), default=0)
+            keys = lasting_names(counts, longest, [*named, label or ""], report)
+            names = _extended(names, keys)
         if n_rows == 1 or not is_all:  # A key that is asked for may yet come.
             late = [*named, *options.ignore, *[label] * bool(label and n_rows == 1)]
             known = Names(names)

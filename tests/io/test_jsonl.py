@@ -137,3 +137,10 @@ def test_a_bad_first_line_does_not_make_it_csv(top):
 def test_too_many_keys():
     result = Result(jsonl([{f"k{i}": 1 for i in range(10_001)}]), label="k0")
     assert "limit of 10,000 columns" in str(result.error)
+
+
+def test_ever_new_keys_make_no_columns():
+    text = jsonl(record | {f"seen {i}": 1} for i, record in enumerate(RECORDS))
+    result = read(text, label="y", hashed=True, numeric="Seen 7")
+    assert result.schema.names == ["x", "shop", "seen 7"]
+    assert "98 fields are each in too few" in result.warnings[0]
