@@ -30,7 +30,7 @@ def enlarged(array: Any, shape: tuple[int, ...]) -> NDArray[Any]:
     return new
 
 
-def check_memory(n_bytes: int, what: str) -> None:
+def check_memory(n_bytes: int, what: str, setting: str = "budget") -> None:
     """Refuse now what would end with the system killing the process."""
     try:
         available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
@@ -39,5 +39,5 @@ def check_memory(n_bytes: int, what: str) -> None:
     if n_bytes > available:
         raise MemoryError(
             f"{what} would take {n_bytes / 2**30:,.0f} GiB of memory, and this machine "
-            f"has {available / 2**30:,.0f} GiB. Choose a smaller budget."
+            f"has {available / 2**30:,.0f} GiB. Choose a smaller {setting}."
         )

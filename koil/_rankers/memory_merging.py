@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 
 from koil._core.memory.directory import MOST_WORTH
 from koil._core.memory.memory import EPOCH, Memory
+from koil._core.memory.scout import N_RECORDS
 from koil._features.fields import Field, Role
+from koil._rankers.plan import Plan
 
 State = dict[str, Any]
 
@@ -31,35 +33,53 @@ def check_fields(shards: Sequence[Sequence[Field]]) -> None:
                 )
 
 
-def merge_memories(memories: Sequence[Memory], has_clock: bool) -> State:
+def merge_memories(shards: Sequence[tuple[Plan, Memory]]) -> State:
     """The state of a memory like the first, with the evidence and histories of all.
 
     The shards are taken to have ended together, on the first's count of rows.
     """
-    first, states = memories[0], [memory.get_state() for memory in memories]
+    plan, first = shards[0]
+    states = [memory.get_state() for _, memory in shards]
+    in_rows = ["last_positive", "streak_start"] + ["last_seen"] * (plan.clock_cell < 0)
     beliefs, histories = [], []
     for state in states:
-        lag, belief, history = first.n_rows - state["n_rows"], *_tables(state)
+        lag = first.n_rows - state["n_rows"]
+        belief, history = state["beliefs"], state["histories"]
         stamps = belief["stamps"].astype(np.int64) + lag // EPOCH
         beliefs.append(belief | {"stamps": np.maximum(stamps, 0).astype(np.uint32)})
-        in_rows = ["last_positive", "streak_start"] + ["last_seen"] * (not has_clock)
         histories.append(history | {name: history[name] + lag for name in in_rows})
+    salts = [plan.candidates["salt"].tolist() for plan, _ in shards]
     return states[0] | {
         "beliefs": _merge_beliefs(beliefs, first.beliefs.directory.capacity),
         "histories": _merge_histories(histories, first.histories.directory.capacity),
+        "scout": _merge_records([state["scout"] for state in states], salts),
     }
 
 
-def _tables(state: State) -> tuple[State, State]:
-    return state["beliefs"], state["histories"]
+def _merge_records(parts: Sequence[State], salts: Sequence[list[int]]) -> State:
+    """Pool what the scouts saw, in which pairs may show that no one shard could find."""
+    codes, residuals = [], []
+    for part, own in zip(parts, salts, strict=True):
+        n = len(part["residuals"])
+        by_salt = dict(zip(own, part["codes"], strict=True))
+        rows = [by_salt.get(salt, np.zeros(n)) for salt in salts[0]]
+        latest = np.roll(np.arange(n), -part["n_records"])[::-1][
+            : N_RECORDS // len(parts)
+        ]
+        codes.append(np.array(rows, np.uint32).reshape(len(rows), n)[:, latest])
+        residuals.append(part["residuals"][latest])
+    n_records = sum(map(len, residuals))
+    return parts[0] | {
+        "codes": np.hstack(codes),
+        "residuals": np.vstack(residuals),
+        "n_records": n_records,
+        "next_review": 2 * n_records,
+    }
 
 
 def _merge_beliefs(parts: Sequence[State], capacity: int) -> State:
     union = _Union(parts, capacity)
     return union.directory() | {"evidence": union.reduce(np.add, "evidence")}
-
-
-MODE = ["sum"]
 
 
 def _merge_histories(parts: Sequence[State], capacity: int) -> State:
@@ -69,18 +89,15 @@ def _merge_histories(parts: Sequence[State], capacity: int) -> State:
     merged = {n: union.reduce(np.add, n) for n in ("count", "positives", "negatives")}
     usual = union.reduce(np.add, weighted) / np.maximum(merged["count"], 1)[:, None]
     # The order of labels across shards is not known, so one shard tells the latest.
-    known = np.where(union.column("positives") > 0, union.column("last_positive"), -np.inf)
+    known = np.where(
+        union.column("positives") > 0, union.column("last_positive"), -np.inf
+    )
     latest = union.best(known)
     for name in "last_positive", "streak_start", "latest":
         merged[name] = union.column(name)[latest]
     merged["last_seen"] = union.reduce(np.maximum, "last_seen")
     merged["usual"] = usual.astype(np.float32)
     merged["clock"] = np.max([part["clock"] for part in parts], axis=0)
-    if MODE[0] == "mean":
-        for n in ("count", "positives", "negatives"):
-            merged[n] = merged[n] / len(parts)
-    if MODE[0] == "first":
-        return parts[0]
     return union.directory() | merged
 
 

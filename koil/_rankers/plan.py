@@ -16,7 +16,8 @@ from koil._rankers.base import Floats
 from koil._rankers.priors import Prior
 from koil._rankers.survey import Survey
 
-_BELIEFS_SHARE = 0.65  # of the memory's bytes
+# Of the memory's bytes. The rest is for the scout's records and the numbers' ranks.
+_BELIEFS_SHARE, _HISTORIES_SHARE = 0.62, 0.32
 _MOST_ENTITIES, _MOST_CANDIDATES, _MOST_SEATS = 16, 64, 36
 _FEW = 12  # values, up to which whole numbers are paired by value
 _DAY, _WEEK = 86_400, 604_800
@@ -50,7 +51,7 @@ class Plan:
         self.columns = list(dict.fromkeys(field.name for field in fields))
         self.row_width = max(field.start + field.width for field in fields)
         self.belief_bytes = int(memory_size * _BELIEFS_SHARE)
-        self.history_bytes = memory_size - self.belief_bytes
+        self.history_bytes = int(memory_size * _HISTORIES_SHARE)
         self.sources: list[tuple[str, ...]] = [(), (), ()]  # each cell's columns
         self._clock = next((f.start for f in fields if f.role is Role.CLOCK), -1)
         self._copies: dict[int, tuple[int, int, int, int]] = {}
@@ -63,13 +64,19 @@ class Plan:
         self.n_effects = len(self.sources) - 1
         features = [self._add_features(field) for field in fields]
         self.n_features = len(self.sources)
+        # Numbers alone reach the learner as they would with no memory in front of it.
+        self.is_numeric = all(field.role in _NUMERIC for field in fields)
+        first = self.n_effects + 1 if self.is_numeric else 0
+        self.features = slice(first, self.n_features)
         self.names: list[str | None] = [None] * self.n_features
         self.amounts = np.array([features[i][0] for i in survey.amounts], np.int64)
         self.row_cell, self.clock_cell = self._cell(), -1
 
         self._add_family("bias", priors.BIAS, 0, Part(Reading.ALWAYS))
         self._add_family("mood", priors.MOOD, 0, Part(Reading.ALWAYS))
-        cells = [self._add_field(i, effects[i], features[i]) for i in range(len(fields))]
+        cells = [
+            self._add_field(i, effects[i], features[i]) for i in range(len(fields))
+        ]
         self._add_entities(effects, cells)
         self._add_seats()
         self.lanes_cell = len(self.sources)

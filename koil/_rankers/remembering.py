@@ -9,12 +9,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from koil._core.arrays import check_memory
 from koil._core.memory.blend import Blend
 from koil._core.memory.memory import Memory
 from koil._core.state import read_count
 from koil._estimators.base import StreamClassifier
 from koil._estimators.bayesian import BayesianKOILClassifier
 from koil._features.fields import Field
+from koil._parameters import ParameterError
 from koil._rankers.ablation import Ablation
 from koil._rankers.base import Floats, Integers, Lessons, Ranker
 from koil._rankers.memory_merging import check_fields, merge_memories
@@ -23,7 +25,12 @@ from koil._rankers.scaled import ScaledRanker
 from koil._rankers.survey import Survey
 
 DEFAULT_MEMORY_SIZE = 20_000_000
+_LEAST_MEMORY_SIZE = 10_000
 _SCORED_AT_ONCE = 2048
+# The learner's shares of the final score, and how fast the blend moves among them. An
+# even blend is hard to beat, unless the learner has only numbers to go by.
+_BLEND = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.9), 0.005
+_NUMERIC_BLEND = (0.0, 0.4, 0.6, 0.75, 0.85, 0.95, 1.0, 1.0), 0.05
 
 
 class RememberingRanker(Ranker):
@@ -54,10 +61,11 @@ class RememberingRanker(Ranker):
     ) -> None:
         sample = np.ascontiguousarray(sample)
         self._lay_out(Survey.of(fields, sample), memory_size, sample)
-        if learner == "bayesian":
+        if learner == "bayesian" and not self._plan.is_numeric:
+            # Told so much by the memory, it ranks as well with half the budget.
             learner = BayesianKOILClassifier(budget=50)
         features = self._features(self._memory.look(sample))
-        names = self._plan.names
+        names = self._plan.names[self._seen]
         self._adopt(
             ScaledRanker(
                 learner, features, names=names, random_state=random_state, scale=scale
@@ -65,24 +73,38 @@ class RememberingRanker(Ranker):
         )
 
     def _lay_out(self, survey: Survey, size: int, sample: Floats | None) -> None:
+        if size < _LEAST_MEMORY_SIZE:
+            expected = f"a number of bytes, of at least {_LEAST_MEMORY_SIZE:,}"
+            raise ParameterError("memory_size", expected, size)
+        check_memory(size, "The memory", "`memory_size`")
         self.memory_size = size
         self._plan = Plan(survey, size, sample)
-        self._memory, self._blend = Memory(self._plan), Blend(self._plan.trace_width)
-        self._n_features = self._plan.n_features
+        shares, rate = _NUMERIC_BLEND if self._plan.is_numeric else _BLEND
+        self._memory = Memory(self._plan)
+        self._blend = Blend(self._plan.trace_width, shares, rate)
+        self._seen = self._plan.features  # by the learner
         self.n_columns = len(self._plan.columns)
 
     def _adopt(self, scaled: ScaledRanker) -> None:
-        if scaled.learner.n_features_in_ != self._n_features:
+        if scaled.learner.n_features_in_ != self._seen.stop - self._seen.start:
             raise ValueError("The learner does not fit the memory's features.")
         self.scaled, self.learner = scaled, scaled.learner
         self._set_fading()
 
+    def _follow_half_life(self) -> None:
+        """Let beliefs fade with the learner's half-life, which may have changed."""
+        if self.learner._changed:
+            self.learner._adopt_changes()
+        if self.learner._settings.get("half_life") != self._half_life:
+            self._set_fading()
+
     def _set_fading(self) -> None:
-        half_life = getattr(self.learner, "half_life", None)
-        # Certainty fades twice as fast as a mean does.
-        self._memory.set_fading(
-            self._plan.fading + (log(2) / 2 / half_life if half_life else 0)
-        )
+        self._half_life = self.learner._settings.get("half_life")
+        rates = self._plan.fading.copy()
+        if self._half_life:
+            # Certainty fades twice as fast as a mean does. The bias is spared.
+            rates[1:] += log(2) / 2 / self._half_life
+        self._memory.set_fading(rates)
 
     @property
     def fullness(self) -> dict[str, float]:
@@ -105,12 +127,13 @@ class RememberingRanker(Ranker):
 
     def score_one(self, x: Floats) -> float:
         trace = self._memory.trace_one(x, False)
-        opinion = self.scaled.score_one(trace[: self._n_features])
+        opinion = self.scaled.score_one(trace[self._seen])
         return self._blend.score_one(trace, opinion)
 
     def test_then_train(
         self, X: Floats, y: NDArray[np.uint8], weights: Floats | None
     ) -> tuple[Floats, Floats]:
+        self._follow_half_life()
         y = np.ascontiguousarray(y)
         weights = np.ones(len(y)) if weights is None else _rows(weights)
         traces = self._memory.test_then_train(_rows(X), y, weights)
@@ -120,6 +143,7 @@ class RememberingRanker(Ranker):
         return self._blend.test_then_train(traces, y, weights), traces
 
     def run(self, X: Floats, lessons: Lessons) -> tuple[Floats, Floats]:
+        self._follow_half_life()
         traces = self._memory.run(_rows(X), lessons)
         earlier = lessons.earlier if len(lessons.earlier) else traces[:0]
         traces[:, -1], _ = self.scaled.run(
@@ -128,26 +152,25 @@ class RememberingRanker(Ranker):
         return self._blend.run(traces, lessons), traces
 
     def observe_one(self, x: Floats) -> tuple[float, Floats]:
+        self._follow_half_life()
         trace = self._memory.trace_one(x, True)
-        opinion, _ = self.scaled.observe_one(trace[: self._n_features])
+        opinion, _ = self.scaled.observe_one(trace[self._seen])
         return self._blend.score_one(trace, opinion), trace
 
     def learn_one(
         self, trace: Floats, y: int, weight: float, noted: bool = False
     ) -> None:
-        self.scaled.learn_one(trace[: self._n_features], y, weight)
+        self._follow_half_life()
+        self.scaled.learn_one(trace[self._seen], y, weight)
         self._memory.learn_one(trace, y, weight, noted)
         self._blend.learn_one(trace, y, weight)
 
     def note(self, trace: Floats, y: int) -> None:
         self._memory.note(trace, y)
 
-    def rescore(self, traces: Floats) -> Floats:
-        return self._complete(np.array(traces, order="C"))
-
     def learner_row(self, x: Floats) -> Floats:
         """The row that `scaled` would see."""
-        return self._memory.trace_one(_rows(x).ravel(), False)[: self._n_features]
+        return self._memory.trace_one(_rows(x).ravel(), False)[self._seen]
 
     def ablate(self, x: Floats, masks: NDArray[np.bool_]) -> Floats:
         trace = self._memory.trace_one(_rows(x).ravel(), False)
@@ -185,9 +208,11 @@ class RememberingRanker(Ranker):
     def merge(cls, parts: Sequence[Self]) -> Self:
         check_fields([part._plan.survey.fields for part in parts])
         scaled = ScaledRanker.merge([part.scaled for part in parts])
-        memory = merge_memories([part._memory for part in parts])
+        memory = merge_memories([(part._plan, part._memory) for part in parts])
         state = parts[0].get_state() | {"memory": memory, "scaled": scaled.get_state()}
-        return cls.from_state(state, scaled.learner)
+        merged = cls.from_state(state, scaled.learner)
+        merged._memory.review_pairs()
+        return merged
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_state, (self.get_state(), self.learner)
@@ -197,7 +222,7 @@ class RememberingRanker(Ranker):
         return Ablation(self._plan)
 
     def _features(self, traces: Floats) -> Floats:
-        return np.ascontiguousarray(traces[:, : self._n_features])
+        return np.ascontiguousarray(traces[:, self._seen])
 
     def _complete(self, traces: Floats) -> Floats:
         """Put the learner's scores in the traces, and return the final ones."""

@@ -14,7 +14,7 @@ from koil._features.fields import Field, Role
 from koil._rankers.base import Floats, Integers
 
 _MANY = 50  # values in the sample, beyond which a category names entities
-_USUAL_SHARE = 0.75
+_USUAL_SHARE = 0.9
 _TWINS_SHARE = 0.3
 _LEAST_SPREAD = 0.1
 
@@ -28,7 +28,7 @@ class Survey:
     n_values : ndarray
         How many distinct values each field has.
     usual : ndarray
-        The value that a field has in most rows, or NaN.
+        The value that a field has in nearly all rows, or NaN.
     is_name : ndarray
         Whether a field names entities.
     amounts : ndarray
@@ -101,7 +101,9 @@ class Survey:
             read_array(state, key, (len(state[key]),), np.int64)
             for key in ("amounts", "twins")
         )
-        numbers = {i for i, f in enumerate(fields) if f.role in (Role.NUMBER, Role.CODE)}
+        numbers = {
+            i for i, f in enumerate(fields) if f.role in (Role.NUMBER, Role.CODE)
+        }
         if len(amounts) > N_AMOUNTS or not numbers.issuperset(amounts):
             raise ValueError("The saved 'amounts' do not fit the fields.")
         if len(twins) not in (0, 2) or not np.isin(twins, is_name.nonzero()).all():

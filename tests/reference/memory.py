@@ -4,6 +4,7 @@ It follows the same `Plan` as the compiled one, and makes the same traces.
 """
 
 import math
+import struct
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -14,6 +15,10 @@ from koil._core.memory.histories import Fact
 from koil._core.memory.tokens import Reading
 
 EPOCH = 128
+NEVER, ALWAYS, VALUE, MAGNITUDE, STEP, SLOPE, TENT, BITS, WORDS = (
+    reading.value for reading in Reading.__members__.values()
+)
+UNKNOWN = np.zeros(8), np.zeros(8), 0
 GRID = np.arange(-256, 257) / 32
 LOSS = -log_ndtr(GRID)
 HAZARD = np.exp(LOSS - GRID**2 / 2) / np.sqrt(2 * np.pi)
@@ -25,7 +30,7 @@ def likelihood(z):
 
 
 def bits_of(x):
-    return int(np.float64(x + 0.0 if x == x else np.nan).view(np.uint64))
+    return int.from_bytes(struct.pack(">d", x + 0.0 if x == x else math.nan))
 
 
 def mix(key, part):
@@ -42,32 +47,37 @@ def read(part, trace):
     """What a part finds in its cell, and the token's weight; None for no token."""
     reading, cell, size, start = part
     x = trace[cell]
-    if reading in (Reading.ALWAYS, Reading.VALUE):
-        return (bits_of(x) if reading == Reading.VALUE else 0), 1.0
-    if reading == Reading.MAGNITUDE:
+    if reading in (ALWAYS, VALUE):
+        return (bits_of(x) if reading == VALUE else 0), 1.0
+    if reading == MAGNITUDE:
         return bits_of(x) >> (52 - size), 1.0
-    if reading == Reading.NEVER or np.isnan(x):
+    if reading == NEVER or x != x:
         return None
-    if reading == Reading.BITS:
+    if reading == BITS:
         found = (int(x) >> start) % 2**size
         return (found, 1.0) if found else None
-    if reading == Reading.SLOPE:
+    if reading == SLOPE:
         return 0, 2 * x - 1
     step, within = divmod(x * size, 1)
-    return int(step), 1 - abs(2 * within - 1) if reading == Reading.TENT else 1.0
+    return int(step), 1 - abs(2 * within - 1) if reading == TENT else 1.0
+
+
+def code_of(step):
+    return step * 0x9E3779B97F4A7C15 % 2**64 >> 32 | 1
 
 
 def tokenize(families, trace):
     """Yield each token's key, family and weight."""
+    trace = trace.tolist()
     for i, (salt, first, second, _, usual_cell, usual) in enumerate(families):
-        if first[0] == Reading.WORDS:
+        if first[0] == WORDS:
             words = [w for w in trace[first[1] : first[1] + first[2]] if w == w]
             yield from (((salt, word), i, len(words) ** -0.25) for word in words)
         elif trace[usual_cell] != usual:
-            parts = [first] if second[0] == Reading.NEVER else [first, second]
+            parts = [first] if second[0] == NEVER else [first, second]
             found = [read(part, trace) for part in parts]
             if None not in found:
-                yield (salt, *(step for step, _ in found)), i, found[0][1]
+                yield (salt, *(code_of(step) for step, _ in found)), i, found[0][1]
 
 
 class Hedge:
@@ -95,7 +105,7 @@ class Beliefs:
 
     def recall(self, tokens, epoch):
         """Each token's means and variances."""
-        known = [self.evidence.get(key, ([0] * 8, [0] * 8, epoch)) for key, *_ in tokens]
+        known = [self.evidence.get(key, UNKNOWN) for key, *_ in tokens]
         gained, shift, stamp = map(np.array, zip(*known, strict=True))
         families = [family for _, family, _ in tokens]
         prior = self.prior[families]
@@ -112,14 +122,16 @@ class Beliefs:
         _, hazard, bend = likelihood(sign * (x @ means) / spread)
         copies = weight / (1 + (weight - 1) * bend * (1 - spread**-2))
         q, r = copies * sign * hazard / spread, copies * bend / spread**2
-        for (key, family, w), m, s in zip(tokens, means, variances, strict=True):
-            precision = np.minimum(1 / (s * (1 - s * w**2 * r)), 16384)
-            gained = np.maximum(precision - 1 / self.prior[family], 0)
-            stamp = max(epoch, self.evidence.get(key, [epoch])[-1])
-            self.evidence[key] = gained, (m + s * w * q) * precision, stamp
-            leverage = w * m * s / self.prior[family]
-            self.slope[family] += q * leverage
-            self.curvature[family] += r * leverage**2
+        families, x = [family for _, family, _ in tokens], x[:, None]
+        precisions = np.minimum(1 / (variances * (1 - variances * x**2 * r)), 16384)
+        gained = np.maximum(precisions - 1 / self.prior[families], 0)
+        shifts = (means + variances * x * q) * precisions
+        for (key, *_), *evidence in zip(tokens, gained, shifts, strict=True):
+            stamp = max(epoch, self.evidence.get(key, UNKNOWN)[-1])
+            self.evidence[key] = *evidence, stamp
+        leverage = x * means * variances / self.prior[families]
+        np.add.at(self.slope, families, q * leverage)
+        np.add.at(self.curvature, families, r * leverage**2)
         self.n += 1
         if self.n % 64 == 0:
             step = np.clip(self.slope / (self.curvature + 0.2), -0.5, 0.5)
@@ -198,7 +210,7 @@ class Ranks:
 
 
 class Scout:
-    """It tries every pair in each review, as the compiled one does up to 1,280."""
+    """It tries every pair in each review, as the compiled one does up to 1,024."""
 
     def __init__(self, plan, families, beliefs):
         self.candidates, self.pairs = plan.candidates.tolist(), plan.pairs.tolist()
@@ -212,12 +224,12 @@ class Scout:
     def seat(self, seat, pair, gain=0.0):
         self.seated[seat], self.gains[seat] = pair, gain
         self.beliefs.reset(seat)
-        salt, parts = 0, [(Reading.NEVER, 0, 0, 0)] * 2
+        salt, parts = 0, [(NEVER, 0, 0, 0)] * 2
         if pair:
             salt, parts = tuple(pair), [self.candidates[i][1] for i in pair]
         self.families[seat] = salt, *parts, *self.families[seat][3:]
 
-    def learn(self, trace, tokens, means, q, r):
+    def learn(self, trace, epoch, tokens, means, q, r):
         share = min(4 * abs(q), 1)
         if share < 1:
             self.urge += share
@@ -225,39 +237,54 @@ class Scout:
                 return
             self.urge -= 1
         q, r = q / share, r / share
-        codes = [
-            (mix(salt, found[0]) if (found := read(part, trace)) else salt) >> 48
-            for salt, part, *_ in self.candidates
-        ]
-        self.records.append((codes, q, r))
+        found = [read(part, trace) for _, part, *_ in self.candidates]
+        self.records.append([[f and code_of(f[0]) for f in found], float(q), float(r)])
         for (_, family, _), m in zip(tokens, means, strict=True):
             if family in self.gains:
                 self.gains[family] *= 1 - 1 / 4096
                 self.gains[family] += m * (q + r * m / 2)
         if len(self.records) == self.next_review:
-            self.next_review += min(self.next_review, 4096)
-            self.review()
+            n = self.next_review
+            self.next_review += min(max(min(n, 4096), n // 2), 32768)
+            self.review(epoch)
 
-    def try_out(self, pair):
-        gain, cells = 0.0, defaultdict(lambda: [0.0, 100.0])
-        for codes, q, r in self.records[-4096:]:
-            code = codes[pair[0]] << 16 | codes[pair[1]]
-            cell = cells[code * 0x9E3779B1 % 2**32 >> 18]
+    def cells(self, pair):
+        """Yield each record that has the pair's token, its codes, and its cell's sums."""
+        sums = defaultdict(lambda: [0.0, 100.0])
+        for record in self.records[-4096:]:
+            a, b = codes = record[0][pair[0]], record[0][pair[1]]
+            if a and b:
+                yield (
+                    record,
+                    codes,
+                    sums[(a * 0x85EBCA6B ^ b) * 0x9E3779B1 % 2**32 >> 18],
+                )
+
+    def try_out(self, cells):
+        gain = 0.0
+        for (_, q, r), _, cell in cells:
             mean = cell[0] / cell[1]
             gain += mean * (q - r * mean / 2)
             cell[:] = cell[0] + q, cell[1] + r
         return gain
 
-    def review(self):
+    def review(self, epoch):
         free = [pair for pair in self.pairs if pair not in self.seated.values()]
-        trials = sorted(((self.try_out(p), p) for p in free), key=lambda t: -t[0])
+        trials = [(self.try_out(self.cells(pair)), pair) for pair in free]
         for seat in self.seated:
             if self.gains[seat] < -2:
                 self.seat(seat, None)
-        for promise, pair in trials[:6]:
+        for promise, pair in sorted(trials, key=lambda trial: -trial[0])[:24]:
             seat = min(self.seated, key=lambda s: (bool(self.seated[s]), self.gains[s]))
-            if promise > max(self.gains[seat], 0) + 0.5:
-                self.seat(seat, pair, promise)
+            cells = list(self.cells(pair))
+            left = self.try_out(cells)
+            if min(promise, left) > max(self.gains[seat], 0) + 0.5:
+                self.seat(seat, pair, left)
+                for record, codes, cell in cells:
+                    key, (_, q, r) = (tuple(pair), *codes), record
+                    gained, shift, _ = self.beliefs.evidence.get(key, UNKNOWN)
+                    self.beliefs.evidence[key] = gained + r, shift + q, epoch
+                    record[1] -= r * cell[0] / cell[1]
 
 
 class Memory:
@@ -310,7 +337,10 @@ class Memory:
         if plan.clock_cell >= 0:
             now = trace[plan.clock_cell]
             step = now - self.latest_time if self.n_rows else 0
-            self.latest_time, self.longest_step = now, max(self.longest_step * 0.999, step)
+            self.latest_time, self.longest_step = (
+                now,
+                max(self.longest_step * 0.999, step),
+            )
         for key, cell, is_own, seen in self.entities(trace):
             if is_own:
                 seen.add(key >> 59)
@@ -333,5 +363,6 @@ class Memory:
             self.urge -= 1
             tokens = list(tokenize(self.families, trace))
             found = self.beliefs.learn(tokens, row // EPOCH, y, weight / share)
-            self.scout.learn(trace, tokens, *(f @ self.hedge.weights for f in found))
+            found = [lanes @ self.hedge.weights for lanes in found]
+            self.scout.learn(trace, row // EPOCH, tokens, *found)
         self.hedge.learn(trace[self.plan.lanes_cell : -1], y, weight)

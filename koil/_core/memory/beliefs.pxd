@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int64_t, uint32_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from koil._core.memory.directory cimport Directory
 from koil._core.memory.lanes cimport Gaussian, Workspace
@@ -18,5 +18,8 @@ cdef class Beliefs:
 
     cdef void recall(self, uint32_t epoch) noexcept nogil
     cdef void learn(self, uint32_t epoch, int y, double weight) noexcept nogil
+    cdef void add_evidence(
+        self, uint64_t key, uint32_t epoch, float shift, float precision
+    ) noexcept nogil
     cdef void reset_prior(self, Py_ssize_t family) noexcept nogil
     cdef void adapt_priors(self) noexcept nogil

@@ -11,7 +11,7 @@ cimport cython
 from libc.math cimport sqrt
 from libc.string cimport memset
 
-from koil._core.memory.directory cimport ABSENT, WORTH_OF_A_POSITIVE, Entry
+from koil._core.memory.directory cimport ABSENT, Entry
 from koil._core.memory.hedge cimport Likelihood, likelihood
 from koil._core.memory.lanes cimport (
     N_LANES,
@@ -46,15 +46,15 @@ cdef class Beliefs:
     """
 
     def __init__(self, *, n_bytes, variances, n_effects, most_tokens):
-        capacity = max(n_bytes // (sizeof(Evidence) + BYTES_A_SLOT), 1)
-        self.directory, self.n_effects = Directory(capacity), n_effects
+        self.directory = Directory(n_bytes // (sizeof(Evidence) + BYTES_A_SLOT))
+        self.n_effects = n_effects
         self.first_variances = np.array(variances, np.float32)
         self.is_wide = current_path() != "portable"
         self.arrays = {
             "tokens": zeros((most_tokens, sizeof(Token)), np.uint8),
             "beliefs": zeros((most_tokens, 2, N_LANES), np.float32),
             "effects": zeros((n_effects, 2, N_LANES), np.float32),
-            "evidence": zeros((capacity, 2, N_LANES), np.float32),
+            "evidence": zeros((self.directory.capacity, 2, N_LANES), np.float32),
             "priors": zeros((len(variances), 5, N_LANES), np.float32),
         }
         self.work.tokens = <Token*> address(self.arrays["tokens"])
@@ -111,15 +111,19 @@ cdef class Beliefs:
 
         cdef Token* token
         cdef Entry* entry
-        cdef uint32_t worth
+        cdef bint is_back
         for i in range(self.work.n_tokens):
-            token, worth = &self.work.tokens[i], 1 + y * WORTH_OF_A_POSITIVE
+            token = &self.work.tokens[i]
             # A token before this one may have taken its slot, or have the same key.
-            if token.slot == ABSENT or self.directory.entries[token.slot].key != token.key:
+            if (
+                token.slot == ABSENT
+                or self.directory.entries[token.slot].key != token.key
+            ):
                 token.slot = self.directory.find(token.key)
-            if token.slot == ABSENT:
-                token.slot, worth = self.directory.admit(token.key), worth - 1
-            self.directory.credit(token.slot, worth)
+            is_back = token.slot != ABSENT
+            if not is_back:
+                token.slot = self.directory.admit(token.key)
+            self.directory.credit(token.slot, is_back, y)
             entry = &self.directory.entries[token.slot]
             entry.stamp = max(entry.stamp, epoch)
         if self.is_wide:
@@ -129,6 +133,21 @@ cdef class Beliefs:
         self.n_lessons += 1
         if self.n_lessons % ADAPTATION_PERIOD == 0:
             self.adapt_priors()
+
+    cdef void add_evidence(
+        self, uint64_t key, uint32_t epoch, float shift, float precision
+    ) noexcept nogil:
+        """Add the same to a token's evidence in every lane."""
+        cdef Py_ssize_t lane, slot = self.directory.find(key)
+        cdef bint is_back = slot != ABSENT
+        if not is_back:
+            slot = self.directory.admit(key)
+            memset(&self.work.evidence[slot], 0, sizeof(Evidence))
+        self.directory.credit(slot, is_back, False)
+        self.directory.entries[slot].stamp = epoch
+        for lane in range(N_LANES):
+            self.work.evidence[slot].shift[lane] += shift
+            self.work.evidence[slot].precision[lane] += precision
 
     cdef void reset_prior(self, Py_ssize_t family) noexcept nogil:
         cdef Prior* prior = &self.work.priors[family]

@@ -7,28 +7,28 @@ from libc.stdint cimport uint8_t
 
 from koil._core.memory.hedge cimport Hedge
 from koil._core.memory.lanes cimport N_LANES
-from koil._core.memory.lessons cimport Lesson, Timetable
-
-cdef double[N_LANES] SHARES = [0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 1.0]
+from koil._core.memory.lessons cimport Lesson, Timetable, check_lengths, check_width
 
 
 @cython.final
 cdef class Blend:
-    """Hedges among eight shares for the learner.
+    """Hedges among eight `shares` for the learner.
 
     A trace begins with the memory's score and ends with the learner's.
     """
 
     cdef readonly Hedge hedge
     cdef Py_ssize_t last
+    cdef double shares[N_LANES]
 
-    def __init__(self, trace_width):
-        self.hedge, self.last = Hedge(0.05), trace_width - 1
+    def __init__(self, trace_width, shares, rate):
+        self.shares = list(shares)
+        self.hedge, self.last = Hedge(rate), trace_width - 1
 
     cdef inline void mix(self, const double* trace, double* scores) noexcept nogil:
         cdef int i
         for i in range(N_LANES):
-            scores[i] = trace[0] + SHARES[i] * (trace[self.last] - trace[0])
+            scores[i] = trace[0] + self.shares[i] * (trace[self.last] - trace[0])
 
     cdef double score_trace(self, const double* trace) noexcept nogil:
         cdef double scores[N_LANES]
@@ -40,24 +40,19 @@ cdef class Blend:
         self.mix(trace, scores)
         self.hedge.learn(scores, y, min(weight, 1e6))
 
-    cdef int check(self, Py_ssize_t width) except -1:
-        if width != self.last + 1:
-            raise ValueError(f"A trace has {self.last + 1} cells, not {width}.")
-        return 0
-
     def score_one(self, double[::1] trace, double learner_score):
         """Complete the trace, and score it."""
-        self.check(trace.shape[0])
+        check_width(trace.shape[0], self.last + 1)
         trace[self.last] = learner_score
         return self.score_trace(&trace[0])
 
     def learn_one(self, const double[::1] trace, bint y, double weight):
-        self.check(trace.shape[0])
+        check_width(trace.shape[0], self.last + 1)
         if weight > 0:
             self.learn(&trace[0], y, weight)
 
     def score(self, const double[:, ::1] traces):
-        self.check(traces.shape[1])
+        check_width(traces.shape[1], self.last + 1)
         scores = np.empty(traces.shape[0])
         cdef double[::1] out = scores
         cdef Py_ssize_t i
@@ -72,7 +67,8 @@ cdef class Blend:
         const uint8_t[::1] y,
         const double[::1] weights,
     ):
-        self.check(traces.shape[1])
+        check_width(traces.shape[1], self.last + 1)
+        check_lengths(traces.shape[0], y.shape[0], weights.shape[0])
         scores = np.empty(traces.shape[0])
         cdef double[::1] out = scores
         cdef Py_ssize_t i
@@ -84,7 +80,7 @@ cdef class Blend:
         return scores
 
     def run(self, traces, lessons):
-        self.check(traces.shape[1])
+        check_width(traces.shape[1], self.last + 1)
         scores = np.empty(len(traces))
         cdef Timetable timetable = Timetable(lessons, traces)
         cdef double[::1] out = scores

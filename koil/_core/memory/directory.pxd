@@ -3,7 +3,6 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 cdef enum:
     ABSENT = -1
-    WORTH_OF_A_POSITIVE = 8  # a return is worth 1
 
 cpdef enum:
     MOST_WORTH = 1023
@@ -33,8 +32,9 @@ cdef class Directory:
             slot = self.links[slot] - 1
         return slot
 
-    cdef inline void credit(self, Py_ssize_t slot, uint32_t worth) noexcept nogil:
+    cdef inline void credit(self, Py_ssize_t slot, bint is_back, bint y) noexcept nogil:
         cdef Entry* entry = &self.entries[slot]
+        cdef uint32_t worth = is_back + y * (8 if entry.worth else 2)
         self.n_unproven -= entry.worth == 0 and worth > 0
         entry.worth = min(entry.worth + worth, <uint32_t> MOST_WORTH)
 

@@ -18,13 +18,14 @@ cdef class Directory:
 
     A key earns worth by returning and by positive labels, and is unproven until then.
     A hand goes round a full table and evicts the next unproven key. Only while those
-    are under a quarter of all does it halve the worth of the keys that it passes, so
+    are under a quarter of all does it lower the worth of the keys that it passes, so
     no flood of keys that never return can wear the others down.
     """
 
     def __init__(self, Py_ssize_t capacity):
+        self.capacity = capacity = min(max(capacity, 1), 2**30)
         n_bits = max(int(capacity - 1).bit_length(), 1)
-        self.capacity, self.shift = capacity, 64 - n_bits
+        self.shift = 64 - n_bits
         self.entries = zeros((capacity,), ENTRY)
         self.heads = zeros((1 << n_bits,), np.int32)
         self.links = zeros((capacity,), np.int32)
@@ -50,7 +51,7 @@ cdef class Directory:
             if entry.worth == 0:
                 break
             if 4 * self.n_unproven < self.capacity:
-                entry.worth >>= 1
+                entry.worth -= 1 + entry.worth // 16
                 self.n_unproven += entry.worth == 0
 
         cdef int32_t* link = &self.heads[entry.key >> self.shift]

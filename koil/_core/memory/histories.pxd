@@ -43,4 +43,4 @@ cdef class Histories:
     ) noexcept nogil
     cdef void observe(self, const double* trace) noexcept nogil
     cdef void note(self, const double* trace, int y) noexcept nogil
-    cdef History* open(self, uint64_t key, uint32_t worth) noexcept nogil
+    cdef History* open(self, uint64_t key, bint is_positive) noexcept nogil

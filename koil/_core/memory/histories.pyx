@@ -11,7 +11,7 @@ from libc.math cimport fabs, isfinite
 from libc.string cimport memset
 
 from koil._core.memory.bits cimport bits_of, mix, rough_log2
-from koil._core.memory.directory cimport ABSENT, WORTH_OF_A_POSITIVE
+from koil._core.memory.directory cimport ABSENT
 from koil._core.memory.lanes cimport PREFETCH
 
 HISTORY = np.dtype(
@@ -65,8 +65,8 @@ cdef class Histories:
     """
 
     def __init__(self, *, n_bytes, entities, awake, amounts, row_cell, clock_cell):
-        capacity = max(n_bytes // (sizeof(History) + BYTES_A_SLOT), 1)
-        self.directory, self.table = Directory(capacity), zeros((capacity,), HISTORY)
+        self.directory = Directory(n_bytes // (sizeof(History) + BYTES_A_SLOT))
+        self.table = zeros((self.directory.capacity,), HISTORY)
         self.entities, self.amounts = entities, amounts
         # A bit for each of 32 classes of names that have been seen.
         self.variety = np.where(awake, AWAKE, 0).astype(np.uint64)
@@ -86,6 +86,7 @@ cdef class Histories:
         cdef Py_ssize_t i, slot
         cdef const Entity* entity
         cdef uint64_t key
+        cdef const History* past
         cdef int64_t facts
         for i in range(self.entities.shape[0]):
             if self.variety[i] == AWAKE:
@@ -97,7 +98,8 @@ cdef class Histories:
             entity, facts = &self.entities[i], 0
             if self.variety[i] == AWAKE and identify(entity, trace, &key):
                 slot = self.directory.find(key)
-                facts = 1 if slot == ABSENT else self.facts(&self.table[slot], trace, now)
+                past = &STRANGER if slot == ABSENT else &self.table[slot]
+                facts = self.facts(past, trace, now)
             trace[entity.facts_cell] = facts
 
     cdef int64_t facts(
@@ -134,15 +136,17 @@ cdef class Histories:
             self.latest_time = now
 
         cdef Py_ssize_t i, j
+        cdef const Entity* entity
         cdef History* past
         cdef uint64_t key
         for i in range(self.entities.shape[0]):
-            if not (self.entities[i].is_own and identify(&self.entities[i], trace, &key)):
+            entity = &self.entities[i]
+            if not (entity.is_own and identify(entity, trace, &key)):
                 continue
             self.variety[i] |= <uint64_t> 1 << (key >> 59)
-            if trace[self.entities[i].facts_cell] == 0:
+            if trace[entity.facts_cell] == 0:
                 continue
-            past = self.open(key, 0)
+            past = self.open(key, False)
             past.count += 1
             past.last_seen = now
             rate = max(1.0 / past.count, 0.02)
@@ -163,7 +167,7 @@ cdef class Histories:
                 continue
             identify(entity, trace, &key)
             if y:
-                past = self.open(key, WORTH_OF_A_POSITIVE)
+                past = self.open(key, True)
                 past.positives += 1
                 past.last_positive = max(past.last_positive, row)
                 if not past.latest & 1:
@@ -179,14 +183,14 @@ cdef class Histories:
             if past.latest >= 16:
                 past.latest = 8 | (past.latest & 7)
 
-    cdef History* open(self, uint64_t key, uint32_t worth) noexcept nogil:
+    cdef History* open(self, uint64_t key, bint is_positive) noexcept nogil:
+        """The history to write an event in, or else a positive label."""
         cdef Py_ssize_t slot = self.directory.find(key)
+        cdef bint is_back = slot != ABSENT and not is_positive
         if slot == ABSENT:
             slot = self.directory.admit(key)
             self.table[slot] = STRANGER
-        else:
-            worth += 1
-        self.directory.credit(slot, worth)
+        self.directory.credit(slot, is_back, is_positive)
         return &self.table[slot]
 
     def get_state(self):

@@ -5,7 +5,8 @@ cdef extern from "memory/lanes.h" nogil:
     enum: N_LANES
 
     ctypedef struct Evidence:
-        pass
+        float shift[N_LANES]
+        float precision[N_LANES]
 
     ctypedef struct Gaussian:
         float mean[N_LANES]

@@ -17,3 +17,17 @@ cdef class Timetable:
     cdef Py_ssize_t n_done
 
     cdef bint next_due(self, Py_ssize_t n_scored, Lesson* lesson) noexcept nogil
+
+
+cdef inline int check_width(Py_ssize_t width, Py_ssize_t expected) except -1:
+    if width != expected:
+        raise ValueError(f"A row of {width} cells was given in place of {expected}.")
+    return 0
+
+
+cdef inline int check_lengths(
+    Py_ssize_t n_rows, Py_ssize_t n_labels, Py_ssize_t n_weights
+) except -1:
+    if not n_rows == n_labels == n_weights:
+        raise ValueError("The rows, labels and weights differ in number.")
+    return 0

@@ -29,8 +29,10 @@ cdef class Timetable:
     cdef bint next_due(self, Py_ssize_t n_scored, Lesson* lesson) noexcept nogil:
         """Find the next lesson of any weight that is due after so many rows."""
         cdef Py_ssize_t k, row
-        while self.n_done < self.rows.shape[0] and self.n_scored[self.n_done] <= n_scored:
-            k, row = self.n_done, self.rows[self.n_done]
+        for k in range(self.n_done, self.rows.shape[0]):
+            if self.n_scored[k] > n_scored:
+                break
+            row = self.rows[k]
             self.n_done += 1
             if self.weights[k] > 0:
                 if row < self.earlier.shape[0]:

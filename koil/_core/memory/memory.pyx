@@ -14,19 +14,17 @@ from koil._core.memory.bits cimport whole_below
 from koil._core.memory.hedge cimport Hedge, likelihood
 from koil._core.memory.histories cimport Histories
 from koil._core.memory.lanes cimport N_LANES, Gaussian, Workspace, accumulate, weigh
-from koil._core.memory.lessons cimport Lesson, Timetable
+from koil._core.memory.lessons cimport Lesson, Timetable, check_lengths, check_width
 from koil._core.memory.ranks cimport Ranks
 from koil._core.memory.scout cimport Scout
 from koil._core.memory.tokens cimport Family, tokenize
 
-cdef enum:
+cpdef enum:
     EPOCH = 128  # rows between two fadings of a belief
+
+cdef enum:
     N_TYPICAL = 48
     TYPICAL_STRIDE = 61
-cdef double EASY = 20, HR = 0.1
-def set_knobs(a, b):
-    global EASY, HR
-    EASY, HR = a, b
 
 
 @cython.final
@@ -39,7 +37,7 @@ cdef class Memory:
     cdef readonly Scout scout
     cdef readonly Hedge hedge
     cdef readonly int64_t n_rows
-    cdef readonly Family[::1] families
+    cdef readonly Family[::1] families  # the plan's, with the scout's choices
     cdef Py_ssize_t row_width, trace_width, row_cell, lanes_cell, n_effects
     cdef const int64_t[:, ::1] copies
     cdef double[:, ::1] recent
@@ -69,7 +67,7 @@ cdef class Memory:
         self.scout = Scout(
             self.beliefs, families, plan.candidates, plan.pairs, plan.seated
         )
-        self.hedge = Hedge(HR)
+        self.hedge = Hedge(0.05)
 
     def set_fading(self, rates):
         """Set the share of its beliefs that each family and lane loses each row."""
@@ -126,14 +124,14 @@ cdef class Memory:
         weight = min(weight, 1e6)
         # Labels that were all but certain take turns, and stand for those left out.
         cdef double hazard = likelihood((2 * y - 1) * trace[0]).hazard
-        cdef double share = min(max(EASY * hazard, 0.02), 1.0)
+        cdef double share = min(max(20.0 * hazard, 0.02), 1.0)
         self.urge += share
         if self.urge >= 1.0:
             self.urge -= 1.0
             if not is_recalled:
                 self.recall(trace)
             self.beliefs.learn(self.epoch(trace), y, weight / share)
-            self.scout.learn(trace, self.hedge.weights)
+            self.scout.learn(trace, self.epoch(trace), self.hedge.weights)
         self.hedge.learn(trace + self.lanes_cell, y, weight)
 
     cdef object new_traces(self, Py_ssize_t n, Py_ssize_t row_width):
@@ -174,8 +172,7 @@ cdef class Memory:
     def test_then_train(
         self, const double[:, ::1] X, const uint8_t[::1] y, const double[::1] weights
     ):
-        if not X.shape[0] == y.shape[0] == weights.shape[0]:
-            raise ValueError("The rows, labels and weights differ in number.")
+        check_lengths(X.shape[0], y.shape[0], weights.shape[0])
         traces = self.new_traces(X.shape[0], X.shape[1])
         cdef double[:, ::1] out = traces
         cdef Py_ssize_t i
@@ -201,6 +198,10 @@ cdef class Memory:
                 if i < X.shape[0]:
                     self.observe(&X[i, 0], &out[i, 0])
         return traces
+
+    def review_pairs(self):
+        """Let the scout fill vacant seats now, as after a merge."""
+        self.scout.review(self.n_rows // EPOCH, False)
 
     def typical_traces(self):
         """A few traces from the last 3,000 rows; do not change them."""
@@ -249,9 +250,3 @@ cdef class Memory:
         self.histories.set_state(state["histories"])
         self.ranks.set_state(state["ranks"], self.n_rows)
         self.hedge.set_state(state["hedge"])
-
-
-cdef inline int check_width(Py_ssize_t width, Py_ssize_t expected) except -1:
-    if width != expected:
-        raise ValueError(f"A row of {width} cells was given in place of {expected}.")
-    return 0

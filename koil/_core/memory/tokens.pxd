@@ -1,5 +1,5 @@
 from libc.math cimport fabs
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from koil._core.memory.bits cimport bits_of, mix
 from koil._core.memory.lanes cimport Token
@@ -35,8 +35,10 @@ cdef struct Family:
     double usual
 
 
-cdef inline bint read(const Part* part, const double* trace, Token* out) noexcept nogil:
-    """Work a cell into a token; False if there is to be no token."""
+cdef inline uint32_t read(
+    const Part* part, const double* trace, float* weight
+) noexcept nogil:
+    """A code for what the part finds in its cell; 0 if there is to be no token."""
     cdef double x = trace[part.cell]
     cdef int64_t step = 0
     if part.reading == VALUE:
@@ -46,25 +48,25 @@ cdef inline bint read(const Part* part, const double* trace, Token* out) noexcep
     elif part.reading == ALWAYS:
         pass
     elif not 0.0 <= x < 1e15:  # missing: ranks, phases and facts are all within
-        return False
+        return 0
     elif part.reading == BITS:
         step = (<int64_t> x >> part.start) & ((1 << part.size) - 1)
         if not step:
-            return False
+            return 0
     elif part.reading == SLOPE:
-        out.weight = <float> (2.0 * x - 1.0)
+        weight[0] = <float> (2.0 * x - 1.0)
     else:
         x *= part.size
         step = <int64_t> x
         if part.reading == TENT:
-            out.weight = <float> (1.0 - fabs(2.0 * (x - step) - 1.0))
-    out.key = mix(out.key, <uint64_t> step)
-    return True
+            weight[0] = <float> (1.0 - fabs(2.0 * (x - step) - 1.0))
+    return <uint32_t> ((<uint64_t> step * 0x9E3779B97F4A7C15ULL) >> 32) | 1
 
 
-cdef inline void begin(Token* token, const Family* family, int32_t i) noexcept nogil:
-    token.key, token.weight = family.salt, 1.0
-    token.family, token.effect = i, family.effect
+cdef inline uint64_t key_of(
+    uint64_t salt, uint32_t first, uint32_t second
+) noexcept nogil:
+    return mix(salt, <uint64_t> first << 32 | second)
 
 
 cdef Py_ssize_t tokenize(

@@ -22,6 +22,8 @@ cdef Py_ssize_t tokenize(
 ) noexcept nogil:
     cdef Py_ssize_t n = 0
     cdef int32_t i
+    cdef uint32_t first, second
+    cdef float weight
     cdef const Family* family
     for i in range(n_families):
         family = &families[i]
@@ -30,10 +32,13 @@ cdef Py_ssize_t tokenize(
         if family.first.reading == WORDS:
             n += read_words(family, i, trace + family.first.cell, tokens + n)
             continue
-        begin(&tokens[n], family, i)
-        n += read(&family.first, trace, &tokens[n]) and (
-            family.second.reading == NEVER or read(&family.second, trace, &tokens[n])
-        )
+        weight, second = 1.0, 1
+        first = read(&family.first, trace, &weight)
+        if family.second.reading != NEVER:
+            second = read(&family.second, trace, &weight)
+        tokens[n].key, tokens[n].weight = key_of(family.salt, first, second), weight
+        tokens[n].family, tokens[n].effect = i, family.effect
+        n += (first != 0) & (second != 0)
     return n
 
 
@@ -46,6 +51,6 @@ cdef Py_ssize_t read_words(
     # A long text says more than a short one, but not in proportion.
     cdef float weight = <float> (1.0 / sqrt(sqrt(max(n, 1))))
     for j in range(n):
-        begin(&tokens[j], family, index)
+        tokens[j].family, tokens[j].effect = index, family.effect
         tokens[j].key, tokens[j].weight = mix(family.salt, bits_of(words[j])), weight
     return n

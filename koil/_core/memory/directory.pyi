@@ -1,0 +1,10 @@
+BYTES_A_SLOT: int
+MOST_WORTH: int
+
+class Directory:
+    @property
+    def capacity(self) -> int: ...
+    @property
+    def size(self) -> int: ...
+    @property
+    def n_evictions(self) -> int: ...

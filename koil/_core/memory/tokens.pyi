@@ -1,0 +1,16 @@
+from enum import IntFlag
+
+import numpy as np
+
+FAMILY: np.dtype[np.void]
+
+class Reading(IntFlag):
+    NEVER = 0
+    ALWAYS = 1
+    VALUE = 2
+    MAGNITUDE = 3
+    STEP = 4
+    SLOPE = 5
+    TENT = 6
+    BITS = 7
+    WORDS = 8
