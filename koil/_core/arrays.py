@@ -10,10 +10,19 @@ from numpy.typing import DTypeLike, NDArray
 _CACHE_LINE = 64
 
 
+def empty(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
+    """An array that starts on a cache line, so that no vector load straddles two."""
+    return _aligned(np.empty, shape, dtype)
+
+
 def zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]:
-    """Zeros that start on a cache line, so that no vector load straddles two."""
+    """`empty`, with zeros in it."""
+    return _aligned(np.zeros, shape, dtype)
+
+
+def _aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.zeros(n_bytes + _CACHE_LINE, dtype=np.uint8)
+    memory: NDArray[Any] = allocate(n_bytes + _CACHE_LINE, dtype=np.uint8)
     start = -memory.ctypes.data % _CACHE_LINE
     return memory[start : start + n_bytes].view(dtype).reshape(shape)
 

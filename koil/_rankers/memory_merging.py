@@ -57,7 +57,7 @@ def merge_memories(shards: Sequence[tuple[Plan, Memory]]) -> State:
 
 
 def _merge_records(parts: Sequence[State], salts: Sequence[list[int]]) -> State:
-    """Pool what the scouts saw, in which pairs may show that no one shard could find."""
+    """Pool what the scouts saw, which may show pairs that no one shard could find."""
     codes, residuals = [], []
     for part, own in zip(parts, salts, strict=True):
         n = len(part["residuals"])

@@ -147,11 +147,12 @@ class Plan:
             return
         rank = self._cell(field.name)
         self._ranked.append((cell, rank))
-        # A line, and tents that bend it ever more locally.
+        # A line, and tents that bend it ever more locally; a tail for the far values.
         parts = {
             Part(Reading.SLOPE, rank): 3.0,
             Part(Reading.TENT, rank, 1): 2.0,
             Part(Reading.TENT, rank, 2): 1.0,
+            Part(Reading.TAIL, rank): 10.0,
         }
         if not is_code or n_values > 2 * _FEW:
             parts[Part(Reading.MAGNITUDE, cell, 2)] = 0.3

@@ -79,7 +79,7 @@ def test_every_machine_and_vector_path_makes_the_same_traces(path):
         traces = replay(make_ranker(fields, rows), rows, y, 40)[1][:, :-1]
     finally:
         simd.use_path(before)
-    assert sha256(traces.astype("<f8").tobytes()).hexdigest()[:16] == "DIGEST"
+    assert sha256(traces.astype("<f8").tobytes()).hexdigest()[:16] == "cb6765557e801c68"
 
 
 def test_labels_that_have_not_come_change_no_score():
@@ -189,7 +189,7 @@ def test_rows_and_lessons_that_do_not_fit_are_refused(taught):
 
 
 def test_a_size_that_cannot_be_bytes_is_refused():
-    with pytest.raises(ValueError, match="memory_size.*bytes"):
+    with pytest.raises(ValueError, match=r"memory_size.*bytes"):
         make_ranker(FIELDS, X, memory_size=20)
     with pytest.raises(MemoryError, match="memory_size"):
         make_ranker(FIELDS, X, memory_size=2**60)

@@ -84,13 +84,19 @@ def test_new_units_are_relearned_within_5000_rows(rng, factor, shift):
     assert shortfall(rng, chances, x=("number", x), c=("category", x * 0)) < 0.03
 
 
-def test_far_values_stay_on_their_own_side(rng):
-    x = rng.normal(size=4000)
-    fields, X = table(x=("number", x), c=("category", x * 0))
+@pytest.mark.parametrize("sign", [1, -1])
+def test_far_values_get_the_score_of_their_own_edge(rng, sign):
+    x = rng.gamma(2, 25, 20_000)
+    fields, X = table(x=("number", sign * x), c=("category", x * 0))
     ranker = make_ranker(fields, X)
-    ranker.test_then_train(X, draw(rng, ndtr(x - 1.5)), None)
-    low, middle, high = ranker.score(np.array([[-1e12, 0], [0.5, 0], [1e12, 0]]))
-    assert low < middle < high
+    ranker.test_then_train(X, draw(rng, np.where(x > 200, 0.9, 0.01)), None)
+    # The first of the learner's features is the memory's own score.
+    usual, edge, far, other_side = (
+        ranker.learner_row(np.array([sign * value, 0]))[0]
+        for value in (50, 230, 1e12, -1e12)
+    )
+    assert far > edge - 0.3 > usual + 1.5
+    assert other_side < usual + 1
 
 
 def test_a_flood_of_strangers_does_not_push_out_those_that_matter(rng):
@@ -164,5 +170,5 @@ def test_shards_that_read_a_column_differently_are_refused(rng):
     )
     code.test_then_train(cells[:, None], (cells > 2).astype(np.uint8), None)
     assert RememberingRanker.merge([number, code]).n_columns == 1
-    with pytest.raises(ValueError, match="'size' as a number .* 'size' as a category"):
+    with pytest.raises(ValueError, match=r"'size' as a number .* 'size' as a category"):
         RememberingRanker.merge([code, category])

@@ -15,7 +15,7 @@ from koil._core.memory.histories import Fact
 from koil._core.memory.tokens import Reading
 
 EPOCH = 128
-NEVER, ALWAYS, VALUE, MAGNITUDE, STEP, SLOPE, TENT, BITS, WORDS = (
+NEVER, ALWAYS, VALUE, MAGNITUDE, STEP, SLOPE, TENT, TAIL, BITS, WORDS = (
     reading.value for reading in Reading.__members__.values()
 )
 UNKNOWN = np.zeros(8), np.zeros(8), 0
@@ -58,6 +58,9 @@ def read(part, trace):
         return (found, 1.0) if found else None
     if reading == SLOPE:
         return 0, 2 * x - 1
+    if reading == TAIL:
+        weight = 64 * abs(x - 0.5) - 31
+        return (int(x > 0.5), weight) if weight > 0 else None
     step, within = divmod(x * size, 1)
     return int(step), 1 - abs(2 * within - 1) if reading == TENT else 1.0
 
@@ -191,6 +194,11 @@ class Ranks:
         self.knots, self.window = knots, []
 
     def rank(self, x):
+        low, next_low, next_high, high = self.knots[[0, 4, -5, -1]]
+        if x < low:
+            return (1 - 0.99 * (low - x) / (next_low - x)) / 64
+        if x > high:
+            return (63 + 0.99 * (x - high) / (x - next_high)) / 64
         places = (self.knots < x).sum() + (self.knots <= x).sum()
         return (places + 1) / 128 if x == x else np.nan
 
@@ -249,7 +257,7 @@ class Scout:
             self.review(epoch)
 
     def cells(self, pair):
-        """Yield each record that has the pair's token, its codes, and its cell's sums."""
+        """Yield each record with the pair's token, its codes and its cell's sums."""
         sums = defaultdict(lambda: [0.0, 100.0])
         for record in self.records[-4096:]:
             a, b = codes = record[0][pair[0]], record[0][pair[1]]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from koil._core.arrays import zeros
+from koil._core.arrays import empty, zeros
 from koil._core.memory.directory import BYTES_A_SLOT
 from koil._core.simd import current_path
 from koil._core.state import read_array, read_count
@@ -54,7 +54,7 @@ cdef class Beliefs:
             "tokens": zeros((most_tokens, sizeof(Token)), np.uint8),
             "beliefs": zeros((most_tokens, 2, N_LANES), np.float32),
             "effects": zeros((n_effects, 2, N_LANES), np.float32),
-            "evidence": zeros((self.directory.capacity, 2, N_LANES), np.float32),
+            "evidence": empty((self.directory.capacity, 2, N_LANES), np.float32),
             "priors": zeros((len(variances), 5, N_LANES), np.float32),
         }
         self.work.tokens = <Token*> address(self.arrays["tokens"])

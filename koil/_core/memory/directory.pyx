@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from koil._core.arrays import zeros
+from koil._core.arrays import empty, zeros
 from koil._core.state import read_array, read_count
 
 cimport cython
@@ -26,9 +26,9 @@ cdef class Directory:
         self.capacity = capacity = min(max(capacity, 1), 2**30)
         n_bits = max(int(capacity - 1).bit_length(), 1)
         self.shift = 64 - n_bits
-        self.entries = zeros((capacity,), ENTRY)
+        self.entries = empty((capacity,), ENTRY)
         self.heads = zeros((1 << n_bits,), np.int32)
-        self.links = zeros((capacity,), np.int32)
+        self.links = empty((capacity,), np.int32)
 
     cdef Py_ssize_t admit(self, uint64_t key) noexcept nogil:
         """Find a slot for a key that has none."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from koil._core.arrays import zeros
+from koil._core.arrays import empty
 from koil._core.memory.directory import BYTES_A_SLOT
 from koil._core.state import read_array
 
@@ -66,7 +66,7 @@ cdef class Histories:
 
     def __init__(self, *, n_bytes, entities, awake, amounts, row_cell, clock_cell):
         self.directory = Directory(n_bytes // (sizeof(History) + BYTES_A_SLOT))
-        self.table = zeros((self.directory.capacity,), HISTORY)
+        self.table = empty((self.directory.capacity,), HISTORY)
         self.entities, self.amounts = entities, amounts
         # A bit for each of 32 classes of names that have been seen.
         self.variety = np.where(awake, AWAKE, 0).astype(np.uint64)

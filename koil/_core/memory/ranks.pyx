@@ -20,9 +20,21 @@ def find_knots(values):
     return np.nan_to_num(np.take_along_axis(ordered, places, axis=0).T, posinf=0.0)
 
 
+cdef inline double beyond(double distance, double span) noexcept nogil:
+    return 0.99 * (1.0 - span / (distance + span))
+
+
 cdef inline double rank(const double* knots, double x) noexcept nogil:
-    """From 0 to 1. A value that equals some knots is in their middle."""
-    cdef int below = 0, up_to = 0, step = (N_KNOTS + 1) // 2
+    """From 0 to 1. A value that equals some knots is in their middle.
+
+    Beyond the outer knots, distance counts, against the span of the last four.
+    """
+    cdef int below = 0, up_to = 0, step = (N_KNOTS + 1) // 2, last = N_KNOTS - 1
+    if x < knots[0]:
+        return (1.0 - beyond(knots[0] - x, knots[4] - knots[0])) / (N_KNOTS + 1)
+    if x > knots[last]:
+        x = beyond(x - knots[last], knots[last] - knots[last - 4])
+        return (N_KNOTS + x) / (N_KNOTS + 1)
     while step:
         below += step * (knots[below + step - 1] < x)
         up_to += step * (knots[up_to + step - 1] <= x)

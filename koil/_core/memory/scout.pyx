@@ -52,7 +52,7 @@ cdef class Scout:
         self.seats = families[self.first_seat:]
         self.seated, self.gains = np.array(seated), np.zeros(len(seated))
         self.promises = np.zeros(min(len(pairs), <int> MOST_TRIED))
-        self.codes = np.zeros((len(candidates), N_RECORDS), np.uint32)
+        self.codes = np.empty((len(candidates), N_RECORDS), np.uint32)
         self.residuals = np.zeros((N_RECORDS, 2), np.float32)
         self.cells = np.zeros((1 << CELL_BITS, 2), np.float32)
         self.next_review = FIRST_REVIEW
@@ -206,7 +206,7 @@ cdef class Scout:
         return {
             "seated": np.array(self.seated),
             "gains": np.array(self.gains),
-            "codes": np.array(self.codes)[:, :n],
+            "codes": np.asarray(self.codes)[:, :n].copy(),
             "residuals": np.array(self.residuals)[:n],
             "n_records": self.n_records,
             "next_review": self.next_review,

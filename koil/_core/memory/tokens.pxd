@@ -14,6 +14,7 @@ cpdef enum Reading:
     STEP  # floor(size x)
     SLOPE  # one token, of weight 2 x - 1
     TENT  # as STEP, with a weight that rises from 0 to 1 and falls again
+    TAIL  # one for each end of a rank, with a weight that rises over its last 64th
     BITS  # `size` bits of the whole number x from bit `start` on, unless all are 0
     WORDS  # a token for each of up to `size` cells
 
@@ -55,6 +56,10 @@ cdef inline uint32_t read(
             return 0
     elif part.reading == SLOPE:
         weight[0] = <float> (2.0 * x - 1.0)
+    elif part.reading == TAIL:
+        step, weight[0] = x > 0.5, <float> (64.0 * fabs(x - 0.5) - 31.0)
+        if weight[0] <= 0:
+            return 0
     else:
         x *= part.size
         step = <int64_t> x

@@ -12,5 +12,6 @@ class Reading(IntFlag):
     STEP = 4
     SLOPE = 5
     TENT = 6
-    BITS = 7
-    WORDS = 8
+    TAIL = 7
+    BITS = 8
+    WORDS = 9
