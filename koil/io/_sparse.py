@@ -37,6 +37,10 @@ class LibsvmBatches:
         self._rows = iter(table)
         if schema is None:
             schema = self._infer_schema(options, whole)
+        elif schema._classes is None:  # It is from a matrix, in Python.
+            sample, self._rows = peek(self._rows, 1 if options.frozen else SAMPLE_ROWS)
+            labels = [] if sample is None else sample.cells["label"]
+            schema = schema.with_label(None, classes_of(labels, options, report))
         assert isinstance(schema._layout, SparseLayout)
         assert schema._classes is not None
         self.schema, self._layout = schema, schema._layout
