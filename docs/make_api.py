@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from docstring_parser import DocstringStyle, parse
+from docstring_parser import Docstring, DocstringStyle, parse
+
+from koil import Detector
 
 PAGE = Path(__file__).parent / "reference" / "api.md"
 MODULES = [
@@ -24,37 +26,49 @@ MODULES = [
     "koil.dask",
     "koil.river",
 ]
-SECTIONS = {
-    "param": "Parameters",
-    "attribute": "Attributes",
-    "returns": "Returns",
-    "yields": "Yields",
-    "raises": "Raises",
-}
+INTRODUCTION = """\
+# API reference
+
+Made by `docs/make_api.py`. What classes and functions share is described where it first
+appears. `help()` gives each docstring whole, with types, results and errors.
+"""
 
 
 def render() -> str:
-    lines = [
-        "# API reference",
-        "",
-        "Made from the docstrings by `docs/make_api.py`.",
-        "",
-    ]
-    lines += [f"- [`{name}`](#{name.replace('.', '')})" for name in MODULES] + [""]
-    described: dict[object, str] = {}
+    contents = ", ".join(f"[`{name}`](#{name.replace('.', '')})" for name in MODULES)
+    blocks = [INTRODUCTION.strip(), contents]
+    seen: set[object] = set()
     for module in map(importlib.import_module, MODULES):
-        lines += [f"## {module.__name__}", "", *prose(module)]
+        blocks.append(f"## {module.__name__}")
         public = {name: getattr(module, name) for name in module.__all__}
-        for name, member in sorted(public.items(), key=lambda item: depth(item[1])):
+        for name, member in sorted(public.items(), key=lambda item: place(item[1])):
             if not inspect.ismodule(member):
-                lines += [f"### {module.__name__}.{name}", ""]
-                lines += [f"`{name}{signature(member)}`", "", *prose(member)]
-                lines += members(member, described) if inspect.isclass(member) else []
-    return "\n".join(lines)
+                blocks += describe(name, member, seen)
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def depth(member: object) -> float:
-    """Puts base classes before those derived from them, and functions last."""
+def describe(name: str, member: Any, seen: set[object]) -> list[str]:
+    """The paragraphs on a class or function, less whatever has been `seen`."""
+    doc = parse(member.__doc__ or "", DocstringStyle.NUMPYDOC)
+    call = f"`{name}{signature(member)}`"
+    if member in seen:
+        return [f"{call} is as above."]
+    seen.add(member)
+    is_class = inspect.isclass(member)
+    bullets = [*entries(doc, seen), *(members(member, seen) if is_class else [])]
+    return [
+        f"### {name}",
+        call if signature(member) else "",
+        doc.short_description or "",
+        doc.long_description or "",
+        "\n".join(bullets),
+    ]
+
+
+def place(member: object) -> float:
+    """Puts `Detector` first, base classes before their heirs, and functions last."""
+    if member is Detector:
+        return -1
     if not inspect.isclass(member):
         return math.inf
     return sum(map(is_public, member.__mro__[1:]))
@@ -65,9 +79,23 @@ def is_public(cls: type) -> bool:
     return any(cls.__name__ in module.__all__ for module in modules)
 
 
-def members(cls: type, described: dict[object, str]) -> Iterator[str]:
-    """koil's own public methods and properties; inherited ones are described once."""
-    shared: dict[str, list[str]] = {}
+def entries(doc: Docstring, seen: set[object]) -> Iterator[str]:
+    """The parameters and attributes of which there is something new to say."""
+    for entry in doc.params:
+        dot = "." if entry.args[0] == "attribute" else ""
+        choices = re.match(r"\{.*\}", entry.type_name or "")
+        text = one_line(entry.description or "")
+        line = f"- `{dot}{entry.arg_name}`"
+        line += f" ({choices[0][1:-1]})" if choices else ""
+        line += f": {text}" if text else ""
+        if (text or choices or dot) and line not in seen:
+            seen.add(line)
+            yield line
+
+
+def members(cls: type, seen: set[object]) -> Iterator[str]:
+    """koil's own public methods and properties, without their parameters."""
+    shared = []
     for name, _, owner, member in inspect.classify_class_attrs(cls):
         member = getattr(member, "__func__", member)
         ours = owner.__module__.startswith("koil")
@@ -77,14 +105,20 @@ def members(cls: type, described: dict[object, str]) -> Iterator[str]:
         added_by_sklearn = name.startswith("set_") and name.endswith("_request")
         if added_by_sklearn or f"\n{name} :" in inspect.cleandoc(cls.__doc__ or ""):
             continue
-        if member in described:
-            shared.setdefault(described[member], []).append(f"`{name}`")
-            continue
-        described[member] = cls.__name__
-        call = signature(member) if callable(member) else ""
-        yield from [f"#### `{cls.__name__}.{name}{call}`", "", *prose(member)]
-    for other, names in shared.items():
-        yield from [f"As in `{other}`: {', '.join(names)}.", ""]
+        doc = parse(member.__doc__, DocstringStyle.NUMPYDOC)
+        text = one_line(f"{doc.short_description} {doc.long_description or ''}")
+        line = f"- `.{name}{signature(member) if callable(member) else ''}`: {text}"
+        if line in seen:
+            shared.append(f"`.{name}`")
+        else:
+            seen.add(line)
+            yield line
+    if shared:
+        yield f"- {', '.join(shared)}: as above."
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def signature(function: Any) -> str:
@@ -93,29 +127,11 @@ def signature(function: Any) -> str:
     except ValueError:  # exceptions, and compiled classes with no parameters
         return ""
     kept = [
-        p.replace(annotation=p.empty) for p in found if p.name not in ("self", "cls")
+        p.replace(annotation=p.empty)
+        for p in found
+        if p.name not in ("self", "cls") and not p.name.startswith("_")
     ]
     return str(inspect.Signature(kept))
-
-
-def prose(thing: object) -> Iterator[str]:
-    doc = parse(thing.__doc__ or "", DocstringStyle.NUMPYDOC)
-    for paragraph in (doc.short_description, doc.long_description):
-        yield from [paragraph, ""] if paragraph else []
-    for key, title in SECTIONS.items():
-        if entries := [entry for entry in doc.meta if entry.args[0] == key]:
-            yield from [f"**{title}**", "", *map(bullet, entries), ""]
-    for entry in doc.meta:
-        if entry.args[0] == "notes":
-            yield from [entry.description or "", ""]
-
-
-def bullet(entry: Any) -> str:
-    name = getattr(entry, "arg_name", None) or getattr(entry, "return_name", None)
-    kind = re.sub(r",? *default.*", "", entry.type_name or "")
-    head = f"`{name}`" + (f" ({kind})" if kind else "") if name else f"`{kind}`"
-    text = " ".join((entry.description or "").split())
-    return f"- {head}: {text}" if text else f"- {head}"
 
 
 if __name__ == "__main__":
