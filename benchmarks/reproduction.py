@@ -1,10 +1,9 @@
 """Copy the tables that `koil reproduce` wrote into the docs."""
 
 import argparse
-import re
 from pathlib import Path
 
-from benchmarks.report import table, write_section
+from benchmarks.report import cells_of, table, write_section
 
 # The page's markers, by the headings in tables.md.
 SECTIONS = {
@@ -20,10 +19,7 @@ SECTIONS = {
 
 def narrowed(text: str) -> str:
     """The same table with no spaces around its ±, so that it fits a page."""
-    header, _, *rows = (
-        re.split(r" *\| *", line.replace(" ± ", "±"))[1:-1]
-        for line in text.strip().splitlines()
-    )
+    header, *rows = cells_of(text.replace(" ± ", "±"))
     return table(header, rows)
 
 

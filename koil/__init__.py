@@ -5,7 +5,8 @@ from pathlib import Path as _Path
 from koil import datasets, kernels, policies
 from koil._detector.detector import Detector
 from koil._detector.dispatch import load, merge
-from koil._detector.verdicts import EventWarning
+from koil._detector.reasons import Case, Explanation, Reason
+from koil._detector.verdicts import EventWarning, Verdict
 from koil._estimators.bayesian import BayesianKOILClassifier
 from koil._estimators.column_changes import ColumnChangeWarning
 from koil._estimators.mkl import MKLClassifier
@@ -15,11 +16,15 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BayesianKOILClassifier",
+    "Case",
     "ColumnChangeWarning",
     "Detector",
     "EventWarning",
+    "Explanation",
     "KOILClassifier",
     "MKLClassifier",
+    "Reason",
+    "Verdict",
     "datasets",
     "get_include",
     "kernels",
