@@ -235,14 +235,9 @@ class Detector(ClassifierMixin, LiveMixin, FileMixin):
 
         `metadata` is anything that `json.dumps` takes, and becomes `metadata_`.
         """
-        with self._lock:
-            entries = as_json(
-                getattr(self, "metadata_", {}) if metadata is None else metadata
-            )
-            chunks = encode_sections(describe_detector(self) | {"metadata": entries})
-        write_atomically(path, chunks)
+        write_atomically(path, self._encode(metadata))
         if metadata is not None:
-            self.metadata_ = entries
+            self.metadata_ = as_json(metadata)
 
     @classmethod
     def load(
@@ -284,6 +279,14 @@ class Detector(ClassifierMixin, LiveMixin, FileMixin):
         if (names := self._fitted().names) is None:
             raise AttributeError("This Detector's first rows had no column names.")
         return np.array(names, dtype=object)
+
+    def _encode(self, metadata: Mapping[str, Any] | None = None) -> list[bytes]:
+        """The chunks of the detector's file."""
+        with self._lock:
+            entries = as_json(
+                getattr(self, "metadata_", {}) if metadata is None else metadata
+            )
+            return encode_sections(describe_detector(self) | {"metadata": entries})
 
     def _score(self, X: Any) -> Floats:
         state = self._fitted()

@@ -272,10 +272,12 @@ def _indexed_row(record: Any, width: int) -> Floats:
             try:
                 x[range(width).index(int(place))] = value
             except (TypeError, ValueError):
-                raise InputError(
+                error = InputError(
                     f"The field {place!r} is {value!r}, but this model takes numbers "
                     f"by their places, from 0 to {width - 1}."
-                ) from None
+                )
+                error.field = str(place)
+                raise error from None
         return x
     x = np.array(record, dtype=np.float64)
     if x.shape != (width,):

@@ -1,6 +1,6 @@
 """A detector in use: events now, their labels later, reasons and health."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from koil._detector.verdicts import (
     WARNINGS,
     Verdict,
     answer_retry,
+    probability_of,
     refuse_clashes,
     verdict_of,
     warn_of,
@@ -110,6 +111,16 @@ class LiveMixin(StateOwner):
                 },
             }
 
+    def _preview(self, record: Any) -> Verdict:
+        """Judge a record as `observe` does, but change nothing."""
+        with self._lock:
+            state = self._up_to_date()
+            stream = state.engine.stream
+            x = state.engine.encode_one(state.to_record(record), learning=False)
+            score = stream.ranker.score_one(x)
+            alert = bool(stream.exceeds(np.array([score]))[0])
+            return Verdict(score, probability_of(stream, score), alert)
+
     def _label_many(self, state: State, ids: Any, label: Any) -> list[Outcome]:
         ids = to_ids(ids)
         labels = np.asarray(label if np.ndim(label) else [label] * len(ids))
@@ -137,7 +148,14 @@ class LiveMixin(StateOwner):
         warn_of_losses(engine.stream)
         return verdict_of(engine.stream, event)
 
-    def _observe_many(self, state: State, X: Any, ids: Any) -> list[Verdict]:
+    def _observe_many(
+        self,
+        state: State,
+        X: Any,
+        ids: Any,
+        before: Callable[[int], object] = lambda row: None,
+    ) -> list[Verdict]:
+        """Check the whole batch, then observe each row, just after calling `before`."""
         engine, rows = state.engine, state.to_rows(X)
         ids = to_ids(ids, n_rows_in(rows))
         verdicts: list[Verdict] = []
@@ -147,12 +165,14 @@ class LiveMixin(StateOwner):
             part = slice(len(verdicts), len(verdicts) + engine.warm_up.room)
             records = rows[part].to_records() if isinstance(rows, Table) else rows[part]
             for record, id in zip(records, ids[part], strict=True):
+                before(len(verdicts))
                 verdicts.append(self._observe_one(state, record, id))
         if rest := ids[len(verdicts) :]:
             stream = engine.stream
             encoded = engine.encode(rows[len(verdicts) :], learning=True)
             refuse_clashes(state, rest, encoded)
             for row, id in enumerate(rest):
+                before(len(verdicts))
                 x = dense_row(encoded, row)
                 retried = answer_retry(stream, x, id) if id in stream.events else None
                 verdicts.append(retried or verdict_of(stream, stream.observe(x, id)))

@@ -72,8 +72,11 @@ def warn_of_losses(stream: Stream, *, by_time: bool = False) -> None:
 
 def verdict_of(stream: Stream, event: Event) -> Verdict:
     score, alert = event.told or (event.score, event.alert)
-    probability = math.erfc(-score * _ROOT_HALF) / 2 if stream.is_calibrated else None
-    return Verdict(score, probability, alert)
+    return Verdict(score, probability_of(stream, score), alert)
+
+
+def probability_of(stream: Stream, score: float) -> float | None:
+    return math.erfc(-score * _ROOT_HALF) / 2 if stream.is_calibrated else None
 
 
 def answer_retry(stream: Stream, x: Floats, id: Hashable) -> Verdict | None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import struct
 from collections.abc import Sequence
 from typing import Any, BinaryIO
@@ -59,6 +60,13 @@ def unpack(file: BinaryIO) -> tuple[int, Any, memoryview]:
     if not isinstance(document, dict):
         raise ValueError("The file is corrupt: its JSON is not an object.")
     return version, document, rest[text_size:end]
+
+
+def read_checksum(path: str | os.PathLike[str]) -> bytes:
+    """The last chunk of a file, which tells it from every other whole model."""
+    with open(path, "rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - _CHECKSUM_SIZE, 0))
+        return file.read()
 
 
 def _check_magic(start: bytes) -> None:
