@@ -21,7 +21,7 @@ LAYERS = [
     ["_rankers"],
     ["io", "evaluation", "alerts", "tuning", "datasets"],
     ["_detector"],
-    ["plot", "dask", "river", "_reproduce"],
+    ["plot", "dask", "river", "_reproduce", "_serve"],
     ["_cli", "__main__"],
 ]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 import koil
-from koil._cli import compare, demo, evaluate, inspect, reproduce, score, train
+from koil._cli import compare, demo, evaluate, inspect, reproduce, score, serve, train
 from koil._cli.plugins import plugin_advice
 from koil._cli.progress import erase_line
 from koil._cli.report import note
@@ -17,6 +17,7 @@ from koil._cli.spelling import with_flags
 COMMANDS = [
     train,
     score,
+    serve,
     evaluate,
     compare,
     inspect,

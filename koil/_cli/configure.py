@@ -4,7 +4,12 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from koil import Detector
-from koil._cli.options import DEFAULT_LEARNER, reader_options, source_of
+from koil._cli.options import (
+    DEFAULT_LEARNER,
+    handling_options,
+    reader_options,
+    source_of,
+)
 from koil._cli.plugins import load_plugins, make_plugin
 from koil._detector.files import READER_OPTIONS
 from koil._estimators.settings import with_plugins_made
@@ -33,14 +38,8 @@ def make_detector(args: argparse.Namespace, path: Any = None) -> Detector:
         _check_agreement(args, chosen, detector)
     if settings := _settings(args, detector):
         detector.set_params(**{f"learner__{k}": v for k, v in settings.items()})
-    if args.false_positive_rate or args.alert_rate:
-        detector.set_params(
-            false_positive_rate=args.false_positive_rate, alert_rate=args.alert_rate
-        )
-    if getattr(args, "negative_after", None) is not None:
-        detector.set_params(negative_after=args.negative_after)
-    if getattr(args, "max_waiting", None) is not None:
-        detector.set_params(max_waiting=args.max_waiting)
+    if handling := handling_options(args):
+        detector.set_params(**handling)
     return detector
 
 

@@ -31,6 +31,14 @@ def reader_options(args: argparse.Namespace) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
+def handling_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Return the parameters that the user gave for how events alert and wait."""
+    waits = {k: getattr(args, k, None) for k in ("negative_after", "max_waiting")}
+    given = {name: value for name, value in waits.items() if value is not None}
+    rates = {k: getattr(args, k) for k in ("false_positive_rate", "alert_rate")}
+    return given | rates if any(rates.values()) else given
+
+
 def add_files(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "files",
@@ -154,7 +162,7 @@ def _add_learner_options(group: argparse._ArgumentGroup) -> None:
     )
 
 
-def _add_result_options(group: argparse._ArgumentGroup, exact_up_to: int) -> None:
+def add_alert_options(group: argparse._ArgumentGroup) -> None:
     alert_on = group.add_mutually_exclusive_group().add_argument
     alert_on(
         "--false-positive-rate",
@@ -163,6 +171,10 @@ def _add_result_options(group: argparse._ArgumentGroup, exact_up_to: int) -> Non
         help="raise alerts on this share of the negatives, as 0.01 or 1%%",
     )
     alert_on("--alert-rate", type=rate, metavar="RATE", help="or of all the rows")
+
+
+def _add_result_options(group: argparse._ArgumentGroup, exact_up_to: int) -> None:
+    add_alert_options(group)
     add = group.add_argument
     add(
         "--delay",

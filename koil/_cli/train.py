@@ -18,6 +18,7 @@ from koil._cli.signals import StopRequest
 from koil._detector.fingerprint import fingerprint
 from koil._detector.results import Results
 from koil._persistence.lock import exclusive
+from koil._serve.journal import count_unsaved, journal_path
 
 if TYPE_CHECKING:
     from koil._detector.file_pass import FilePass
@@ -63,6 +64,7 @@ def run(args: argparse.Namespace) -> int:
     output = Path(args.output)
     _check_output(output, args.files)
     with exclusive(output), StopRequest() as stop:
+        _check_journal(output, is_resumed=args.resume)
         detector, checkpoint = _starting_point(args, output)
         learning = make_pass(args, detector)
         _choose_skip(args, detector, learning)
@@ -161,6 +163,23 @@ def _warn_if_unready(
             "Nothing will alert until the model has seen more.",
             stacklevel=1,
         )
+
+
+def _check_journal(output: Path, *, is_resumed: bool) -> None:
+    """A killed server's journal can be replayed only on the model that it left."""
+    if not (n_requests := count_unsaved(output)):
+        return
+    journal = journal_path(output)
+    found = f"{journal} holds {n_requests:,} requests that a server has not saved"
+    if is_resumed:
+        raise ValueError(
+            f"{found}. Start `koil serve {output}` and stop it to take them in, or "
+            "delete the journal to give them up."
+        )
+    warnings.warn(
+        f"{found}. They belong to the old model; delete the journal to serve the new.",
+        stacklevel=1,
+    )
 
 
 def _check_output(output: Path, files: list[str]) -> None:

@@ -1,0 +1,1 @@
+"""`koil serve`: a detector behind HTTP, with a journal that outlives a kill."""
