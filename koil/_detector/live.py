@@ -10,7 +10,7 @@ from koil._detector.explaining import explain_row
 from koil._detector.ids import is_many, to_id, to_ids
 from koil._detector.owner import StateOwner
 from koil._detector.reasons import Explanation
-from koil._detector.recipe import is_sparse
+from koil._detector.recipe import has_tokens, is_sparse
 from koil._detector.state import State, n_rows_in
 from koil._detector.verdicts import (
     WARNINGS,
@@ -25,6 +25,7 @@ from koil._detector.verdicts import (
 from koil._detector.warm_up import dense_row
 from koil._features import Table, as_record
 from koil._parameters import check_integer
+from koil._rankers.base import Rows
 
 
 class LiveMixin(StateOwner):
@@ -160,7 +161,7 @@ class LiveMixin(StateOwner):
         ids = to_ids(ids, n_rows_in(rows))
         verdicts: list[Verdict] = []
         if ids and engine.warm_up is not None:
-            refuse_clashes(state, ids, engine.preview(rows))
+            _check_batch(state, ids, engine.preview(rows))
         while engine.warm_up is not None and len(verdicts) < len(ids):
             part = slice(len(verdicts), len(verdicts) + engine.warm_up.room)
             records = rows[part].to_records() if isinstance(rows, Table) else rows[part]
@@ -170,7 +171,7 @@ class LiveMixin(StateOwner):
         if rest := ids[len(verdicts) :]:
             stream = engine.stream
             encoded = engine.encode(rows[len(verdicts) :], learning=True)
-            refuse_clashes(state, rest, encoded)
+            _check_batch(state, rest, encoded)
             for row, id in enumerate(rest):
                 before(len(verdicts))
                 x = dense_row(encoded, row)
@@ -178,6 +179,13 @@ class LiveMixin(StateOwner):
                 verdicts.append(retried or verdict_of(stream, stream.observe(x, id)))
             warn_of_losses(stream)
         return verdicts
+
+
+def _check_batch(state: State, ids: list[Hashable], X: Rows) -> None:
+    """Raise now what any row would raise in its turn."""
+    refuse_clashes(state, ids, X)
+    if state.is_started and not has_tokens(state.engine.schema):
+        state.engine.stream.ranker.score(X)  # a bare learner may take no gaps
 
 
 def _is_batch(record: Any) -> bool:

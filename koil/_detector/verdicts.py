@@ -100,12 +100,12 @@ def refuse_clashes(state: State, ids: list[Hashable], X: Rows) -> None:
             continue
         known = waiting[id].digest if id in waiting else digest(dense_row(X, first))
         if known != digest(dense_row(X, row)):
-            raise _clash(id)
+            raise _clash(id, row)
 
 
-def _clash(id: Hashable) -> InputError:
+def _clash(id: Hashable, row: int | None = None) -> InputError:
     error = InputError(f"Another record with the ID {id!r} is waiting for its label.")
-    error.field = "id"
+    error.field, error.row = "id", row
     return error
 
 

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from koil._features import InputError
 from koil._matrices import Matrix
 
 Names = Sequence[str | None] | None
 
 
-class MissingValueError(ValueError):
+class MissingValueError(InputError):
     """A learner with no scaling in front of it was given a gap."""
 
 
@@ -33,15 +34,19 @@ def check_cells(X: Matrix, names: Names, *, allow_nan: bool) -> None:
     if not bad.any():
         return
     first = int(bad.argmax())
-    j = X.indices[first] if sparse.issparse(X) else first % X.shape[1]
+    row, j = divmod(first, X.shape[1])
+    if sparse.issparse(X):
+        row, j = int(np.searchsorted(X.indptr, first, "right")) - 1, X.indices[first]
     name = names and names[j]
     column = f"The column {name!r}" if name else f"Feature {j}, counting from 0,"
-    if np.isinf(values.flat[first]):
-        raise ValueError(f"{column} holds an infinity, which cannot be learned.")
-    raise MissingValueError(
+    error: InputError = MissingValueError(
         f"{column} has a missing value, which this model cannot take, since it was "
         "trained without scaling. Fill the value in, or train a new model."
     )
+    if np.isinf(values.flat[first]):
+        error = InputError(f"{column} holds an infinity, which cannot be learned.")
+    error.row, error.field = row, name or str(j)
+    raise error
 
 
 def medians(X: Matrix) -> NDArray[np.float64]:
