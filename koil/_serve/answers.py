@@ -8,8 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from koil._detector.detector import Detector
-from koil._detector.live import Verdict
 from koil._detector.recipe import is_sparse
+from koil._detector.verdicts import Verdict
 from koil._features import InputError
 from koil._serve.messages import Item, Message, Refusal
 

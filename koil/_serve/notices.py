@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from koil._detector.live import EventWarning
+from koil._detector.verdicts import EventWarning
 from koil._features import InputWarning
 
 log = logging.getLogger("koil.serve")
