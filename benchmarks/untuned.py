@@ -46,7 +46,7 @@ def aucs(name: str, n_seeds: int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true", help="update the docs")
-    parser.add_argument("--seeds", type=int, default=3, help="for each stream")
+    parser.add_argument("--seeds", type=int, default=1, help="for each stream")
     args = parser.parse_args()
 
     groups = {"streams": (STREAMS, args.seeds), "paper's": (PAPER_SETS, 1)}

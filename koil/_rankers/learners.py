@@ -85,9 +85,9 @@ def fill_in_gammas(learner: StreamClassifier, variance: float) -> None:
         return  # the learned scaling already allows for unused columns
     name = "kernels" if "kernels" in settings else "kernel"
     kernels: Sequence[Any] = settings[name] if name == "kernels" else [settings[name]]
-    unset: list[Any] = [k for k in kernels or () if getattr(k, "gamma", 0) is None]
+    unset = [k for k in kernels or () if getattr(k, "gamma", 0) is None]
     for kind in set(map(type, unset)):
-        alike = [kernel for kernel in unset if type(kernel) is kind]
+        alike: list[Any] = [kernel for kernel in unset if type(kernel) is kind]
         for i, kernel in enumerate(alike):
             kernel.gamma = _RUNG ** (i - (len(alike) - 1) / 2) / variance
     if unset:
