@@ -1,10 +1,14 @@
+import re
+
 from koil._cli import main
-from tests.reference.policies import POLICIES
+from koil._cli.demo import POLICIES
 
 
 def test_the_demo_ranks_well_with_every_policy(capsys):
     assert main(["demo"]) == 0
-    rows = [line.split() for line in capsys.readouterr().out.splitlines()]
+    printed = capsys.readouterr().out
+    assert float(re.search(r"second month: AUC (\S+),", printed)[1]) > 0.9
+    rows = [line.split() for line in printed.splitlines()]
     results = [row for row in rows if len(row) == 4 and row[0].endswith("Classifier")]
     policies = [row[1] for row in results if row[0] == "KOILClassifier"]
     assert policies == 2 * list(POLICIES)

@@ -55,6 +55,7 @@ def make_pass(args: argparse.Namespace, detector: Detector) -> "FilePass":
         scale=not args.no_scaling,
         window=args.window,
         exact_up_to=args.exact_up_to,
+        is_command=True,
     )
 
 

@@ -13,7 +13,7 @@ from koil.datasets import make_synthetic, payment_stream
 from koil.evaluation import precision_at_k, rank
 from koil.kernels import Gaussian
 
-POLICIES = ["rs", "rs++", "fifo", "fifo++", "least-loss"]
+POLICIES = ["rs", "rs++", "fifo", "fifo++", "least-loss", "in-use"]
 
 
 def add_parser(subparsers: Any) -> None:

@@ -68,6 +68,8 @@ def run(args: argparse.Namespace) -> int:
         detector, checkpoint = _starting_point(args, output)
         learning = make_pass(args, detector)
         _choose_skip(args, detector, learning)
+        if args.resume and not args.delay:
+            _recall_delay(detector)
         if not _learn(args, learning, partial(detector.save, checkpoint), stop):
             _save_after_stop(detector, learning, checkpoint)
             return stop.exit_code
@@ -116,6 +118,11 @@ def _choose_skip(
             f"All of this input will be learned; if it repeats them, pass "
             f"--skip {n_rows}"
         )
+
+
+def _recall_delay(detector: Detector) -> None:
+    if delay := detector._fitted().last_run.get("delay"):
+        note(f"the last run had --delay {delay}; without it, these figures read higher")
 
 
 def _learn(

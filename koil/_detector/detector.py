@@ -243,7 +243,7 @@ class Detector(ClassifierMixin, LiveMixin, FileMixin):
     def load(
         cls, path: str | os.PathLike[str], *, max_memory: int | None = None
     ) -> Self:
-        """Read any model that `save` or `koil train` wrote, as `koil.load` does."""
+        """Read any model that `save` or `koil train` wrote, ready for raw records."""
         return read_sections(
             path,
             lambda sections: restore_detector(cls(), sections),

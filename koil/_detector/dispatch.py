@@ -95,4 +95,4 @@ def _build(sections: Mapping[str, Any]) -> Any:
     if not is_detector(sections):
         return learner_from_sections(sections)
     detector = restore_detector(Detector(), sections)
-    return EncodedModel(detector) if detector._state.origin == "file" else detector
+    return EncodedModel(detector) if detector._state.origin == "command" else detector

@@ -53,6 +53,7 @@ class FilePass:
         scale: bool = True,
         window: int = 10_000,
         exact_up_to: int | None = 1_000_000,
+        is_command: bool = False,
     ) -> None:
         self._detector, self._source, self._options = detector, source, dict(options)
         self._delay, self._span = delay, to_span("delay", delay)
@@ -64,6 +65,8 @@ class FilePass:
                 "how to read labels from a file. It can score, but must go on learning "
                 "in Python."
             )
+        if is_command:
+            state.origin = "command"
         if not state.is_started:
             state.engine.recipe.scale = scale
         self.tally = Tally(window=window, exact_up_to=exact_up_to)
@@ -116,7 +119,7 @@ class FilePass:
         with naming_gaps(self.reader, batch["X"], batch["line"]):
             replay = engine.replay(batch["X"], labels, causal=False)
         self.tally.add(y, replay)
-        state.weighing, state.origin = weighing, "file"
+        state.weighing = weighing
         state.unfinished = {"file": self.fingerprint, "rows": self.skip + self.n_rows}
         self._take_labels()
         self._detector._keep(state)

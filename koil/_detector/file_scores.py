@@ -126,5 +126,5 @@ def naming_gaps(reader: io.Reader, X: Rows, lines: NDArray[np.int64]) -> Iterato
         name = names[cells.col[first]] if names else "a value"
         raise io.InputError(
             f"{reader.where(lines[cells.row[first]])}: {name} is missing, which this "
-            "model cannot take. Fill it in, or train a model without `scaling=False`."
+            "model cannot take. Fill it in, or train a model that scales its rows."
         ) from None

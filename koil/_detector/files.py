@@ -29,6 +29,7 @@ class FileMixin(StateOwner):
         source: Any,
         *,
         delay: Wait = 0,
+        shuffle: bool = False,
         checkpoint: str | os.PathLike[str] | None = None,
         **options: Any,
     ) -> Results:
@@ -40,6 +41,8 @@ class FileMixin(StateOwner):
             As for `koil.io.read`; name the `label` column.
         delay : int, str or timedelta, default=0
             As for `test_then_train`, but the last labels are learned at the end.
+        shuffle : bool, default=False
+            Take the rows in random order, which reads them all into memory.
         checkpoint : path, optional
             Save there every few seconds, and at the end. Loaded from one, a detector
             takes up the same file where it stopped.
@@ -51,7 +54,10 @@ class FileMixin(StateOwner):
         """
         from koil._detector.file_pass import FilePass
 
-        learning = FilePass(self, source, options, delay=delay)
+        seed = None
+        if shuffle:
+            seed = self.random_state if isinstance(self.random_state, int) else 0
+        learning = FilePass(self, source, options, delay=delay, shuffle_seed=seed)
         if checkpoint is None:
             learning.run()
             return learning.finish()

@@ -88,7 +88,7 @@ def _read_as_trained(
         learner, encoding["scaler"], names=source_names(schema)
     )
     _start(state, schema, ranker)
-    state.origin, state.names = "file", None if is_sparse(schema) else []
+    state.origin, state.names = "command", None if is_sparse(schema) else []
     state.labelling = Labelling(schema._classes) if schema._classes else None
     if run := own.get("command_line"):  # koil.merge leaves it out
         if run["version"] != 1:

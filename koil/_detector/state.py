@@ -49,7 +49,7 @@ class State:
     names : list of str or None
         The columns of the first rows, in their order; None if they had no names.
     origin : str
-        "file" once it has learned from one, and "learner" if it wraps a bare one.
+        "command" once `koil train` has taught it, and "learner" if it wraps a bare one.
     last_run : dict
         The results of the last pass that reached the end of its file.
     unfinished : dict or None
@@ -61,7 +61,7 @@ class State:
     labelling: Labelling | None = None
     weighing: Weighing = field(default_factory=Weighing)
     names: list[str] | None = None
-    origin: Literal["python", "file", "learner"] = "python"
+    origin: Literal["python", "command", "learner"] = "python"
     last_run: dict[str, Any] = field(default_factory=dict)
     unfinished: dict[str, Any] | None = None
 
