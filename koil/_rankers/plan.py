@@ -1,7 +1,6 @@
 """What the memory makes of each field: its tokens, histories and features."""
 
 from hashlib import blake2b
-from itertools import combinations
 from math import nan
 from typing import Any, NamedTuple
 
@@ -242,13 +241,18 @@ class Plan:
     def _add_seats(self) -> None:
         chosen = sorted(self._candidates, key=lambda c: c[0])[:_MOST_CANDIDATES]
         self.candidates = np.array([candidate for _, candidate in chosen], FAMILY)
-        pairs = sorted(combinations(range(len(chosen)), 2), key=lambda pair: pair[1])
-        self.pairs = np.array(pairs, np.int64).reshape(-1, 2)
+        seconds, firsts = np.tril_indices(len(chosen), -1)
+        self.pairs = np.column_stack([firsts, seconds]).astype(np.int64)
+        is_name = np.array([standing == 0 for standing, _ in chosen], bool)
+        self.pair_variances = np.where(
+            is_name[firsts, None],
+            priors.PAIR_WITH_NAME.variances,
+            priors.PAIR.variances,
+        )
         # Pairs of names start seated: they recur too seldom to prove their worth in a
         # trial on recent rows.
-        n_first = sum(chosen[second][0] == 0 for _, second in pairs)
-        seats = np.arange(min(len(pairs), _MOST_SEATS))
-        self.seated = np.where(seats < n_first, seats, -1)
+        seats = np.arange(min(len(self.pairs), _MOST_SEATS))
+        self.seated = np.where(is_name[seconds[seats]], seats, -1).astype(np.int64)
         for _ in seats:
             self._add_family("seat", priors.PAIR, _PAIRS, _NO_PART)
 

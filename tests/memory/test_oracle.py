@@ -1,7 +1,6 @@
 """The compiled memory against its twin in NumPy."""
 
 import numpy as np
-import pytest
 
 from koil._core.memory.hedge import tabulate
 from tests.memory.streams import make_ranker, payments, replay

@@ -100,7 +100,7 @@ class Hedge:
 
 class Beliefs:
     def __init__(self, plan):
-        self.first, self.fading = plan.variances, EPOCH * plan.fading
+        self.first, self.fading = plan.variances.copy(), EPOCH * plan.fading
         self.prior = self.first.copy()
         self.slope, self.curvature = np.zeros((2, *self.first.shape))
         self.evidence = {}  # by key: the precision gained, the shift, and the epoch
@@ -144,8 +144,8 @@ class Beliefs:
             self.slope, self.curvature = 0 * self.slope, 0.998 * self.curvature
         return means, q, r
 
-    def reset(self, family):
-        self.prior[family] = self.first[family]
+    def reset(self, family, variances):
+        self.prior[family] = self.first[family] = variances
         self.slope[family] = self.curvature[family] = 0
 
 
@@ -173,7 +173,7 @@ class History:
         for j, x in enumerate(amounts):
             if self.count > 2 and np.isfinite(x):
                 change = (x - self.usual[j]) / (abs(x) + abs(self.usual[j]) + 1e-300)
-                facts[Fact.RELATIVE + 5 * j] = int(10 + 8 * change)
+                facts[Fact.RELATIVE + 5 * j] = int(16 + 15 * change)
         return sum(value << start for start, value in facts.items())
 
     def observe(self, now, amounts):
@@ -223,6 +223,7 @@ class Scout:
     def __init__(self, plan, families, beliefs):
         self.candidates, self.pairs = plan.candidates.tolist(), plan.pairs.tolist()
         self.families, self.beliefs = families, beliefs
+        self.variances = plan.pair_variances
         seats = range(len(families) - len(plan.seated), len(families))
         self.seated, self.gains = {}, {}
         for seat, pair in zip(seats, plan.seated, strict=True):
@@ -231,7 +232,7 @@ class Scout:
 
     def seat(self, seat, pair, gain=0.0):
         self.seated[seat], self.gains[seat] = pair, gain
-        self.beliefs.reset(seat)
+        self.beliefs.reset(seat, self.variances[self.pairs.index(pair or [0, 1])])
         salt, parts = 0, [(NEVER, 0, 0, 0)] * 2
         if pair:
             salt, parts = tuple(pair), [self.candidates[i][1] for i in pair]
@@ -280,7 +281,7 @@ class Scout:
         free = [pair for pair in self.pairs if pair not in self.seated.values()]
         trials = [(self.try_out(self.cells(pair)), pair) for pair in free]
         for seat in self.seated:
-            if self.gains[seat] < -2:
+            if self.gains[seat] < (0.25 if len(self.records) >= 4096 else -2):
                 self.seat(seat, None)
         for promise, pair in sorted(trials, key=lambda trial: -trial[0])[:24]:
             seat = min(self.seated, key=lambda s: (bool(self.seated[s]), self.gains[s]))

@@ -11,7 +11,7 @@ cdef class Beliefs:
     cdef dict arrays  # owns what `work` points to
     cdef Workspace work
     cdef Gaussian total
-    cdef const float[:, ::1] first_variances
+    cdef float[:, ::1] first_variances
     cdef Py_ssize_t n_effects
     cdef int64_t n_lessons
     cdef bint is_wide

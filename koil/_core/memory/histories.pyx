@@ -122,7 +122,7 @@ cdef class Histories:
             x, usual = trace[self.amounts[j]], past.usual[j]
             if fabs(x) < 1e30:
                 change = (x - usual) / (fabs(x) + fabs(usual) + 1e-300)
-                facts |= <int64_t> (10.0 + 8.0 * change) << (<int> RELATIVE + 5 * j)
+                facts |= <int64_t> (16.0 + 15.0 * change) << (<int> RELATIVE + 5 * j)
         return facts
 
     cdef void observe(self, const double* trace) noexcept nogil:

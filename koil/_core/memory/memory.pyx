@@ -65,7 +65,12 @@ cdef class Memory:
         )
         self.ranks = Ranks(plan.ranked, plan.knots)
         self.scout = Scout(
-            self.beliefs, families, plan.candidates, plan.pairs, plan.seated
+            self.beliefs,
+            families,
+            plan.candidates,
+            plan.pairs,
+            plan.pair_variances,
+            plan.seated,
         )
         self.hedge = Hedge(0.05)
 

@@ -12,6 +12,7 @@ cdef class Scout:
     cdef Family[::1] seats
     cdef Py_ssize_t first_seat
     cdef const int64_t[:, ::1] pairs
+    cdef const float[:, ::1] variances
     cdef int64_t[::1] seated
     cdef double[::1] gains, promises
 

@@ -9,7 +9,7 @@ from libc.math cimport fabs
 from libc.stdint cimport uint64_t
 
 from koil._core.memory.bits cimport mix
-from koil._core.memory.lanes cimport Workspace, weigh
+from koil._core.memory.lanes cimport N_LANES, Workspace, weigh
 from koil._core.memory.tokens cimport NEVER, key_of, read
 
 cpdef enum:
@@ -24,8 +24,8 @@ cdef enum:
 
 # In a trial, the precision of the prior of each of a pair's tokens.
 cdef float TRIAL_PRECISION = 100
-# In units of the loss: the lead that wins a seat, and the harm that loses one.
-cdef double LEAST_LEAD = 0.5, MOST_HARM = 2.0
+# In units of the loss: the lead that wins a seat, and the gains that lose one.
+cdef double LEAST_LEAD = 0.5, MOST_HARM = 2.0, LEAST_USE = 0.25
 
 
 @cython.final
@@ -42,11 +42,14 @@ cdef class Scout:
         What may be paired.
     pairs : ndarray of shape (n_pairs, 2)
         Indices of candidates.
+    variances : ndarray of shape (n_pairs, 8)
+        Each pair's first prior.
     seated : ndarray
         Each seat's first pair, or -1.
     """
 
-    def __init__(self, Beliefs beliefs, families, candidates, pairs, seated):
+    def __init__(self, Beliefs beliefs, families, candidates, pairs, variances, seated):
+        self.variances = np.array(variances, np.float32)
         self.beliefs, self.candidates, self.pairs = beliefs, candidates, pairs
         self.first_seat = len(families) - len(seated)
         self.seats = families[self.first_seat:]
@@ -102,8 +105,10 @@ cdef class Scout:
             return
         for i in range(n_tried):
             self.promises[i] = self.try_out((self.next_pair + i) % n_pairs)
+        # Once the records are full, a pair has had its time to show some use.
+        needed = LEAST_USE if may_unseat and self.n_records >= N_RECORDS else -MOST_HARM
         for seat in range(self.seats.shape[0]):
-            if self.gains[seat] < -MOST_HARM:
+            if self.gains[seat] < needed:
                 self.seat(seat, VACANT)
         for _ in range(MOST_FINALISTS):
             best = 0
@@ -192,14 +197,18 @@ cdef class Scout:
         cdef Family* family = &self.seats[seat]
         cdef const Family* first
         cdef const Family* second
+        cdef const float* variances = &self.variances[max(pair, 0), 0]
+        cdef Py_ssize_t lane, index = self.first_seat + seat
         self.seated[seat], self.gains[seat] = pair, 0.0
-        self.beliefs.reset_prior(self.first_seat + seat)
         family.first.reading = NEVER
         if pair != VACANT:
             first = &self.candidates[self.pairs[pair, 0]]
             second = &self.candidates[self.pairs[pair, 1]]
             family.salt = mix(mix(first.salt, 0), second.salt)
             family.first, family.second = first.first, second.first
+        for lane in range(N_LANES):
+            self.beliefs.first_variances[index, lane] = variances[lane]
+        self.beliefs.reset_prior(index)
 
     def get_state(self):
         n = min(self.n_records, <int> N_RECORDS)
