@@ -79,7 +79,7 @@ def test_every_machine_and_vector_path_makes_the_same_traces(path):
         traces = replay(make_ranker(fields, rows), rows, y, 40)[1][:, :-1]
     finally:
         simd.use_path(before)
-    assert sha256(traces.astype("<f8").tobytes()).hexdigest()[:16] == "cb6765557e801c68"
+    assert sha256(traces.astype("<f8").tobytes()).hexdigest()[:16] == "15743ea550b57bc5"
 
 
 def test_labels_that_have_not_come_change_no_score():

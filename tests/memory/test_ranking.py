@@ -75,7 +75,7 @@ def test_a_sentinel_is_not_taken_for_a_size(rng):
     assert shortfall(rng, chances, x=("number", x), c=("category", x * 0)) < 0.02
 
 
-@pytest.mark.filterwarnings("ignore:.*units")
+@pytest.mark.filterwarnings("ignore::koil.ColumnChangeWarning")
 @pytest.mark.parametrize(("factor", "shift"), [(1000, 0), (0.001, 0), (1.8, 32)])
 def test_new_units_are_relearned_within_5000_rows(rng, factor, shift):
     x = rng.lognormal(size=20_000)
