@@ -1,5 +1,6 @@
 """Allocation of the arrays that the core owns."""
 
+import ctypes
 import math
 import os
 from typing import Any
@@ -22,9 +23,11 @@ def zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> NDArray[Any]
 
 def _aligned(allocate: Any, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     n_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    if not n_bytes:
+        return np.zeros(shape, dtype)
     memory: NDArray[Any] = allocate(n_bytes + _CACHE_LINE, dtype=np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + n_bytes].view(dtype).reshape(shape)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(memory.data)) % _CACHE_LINE
+    return np.ndarray(shape, dtype, memory, start)
 
 
 def enlarged(array: Any, shape: tuple[int, ...]) -> NDArray[Any]:
@@ -41,6 +44,8 @@ def enlarged(array: Any, shape: tuple[int, ...]) -> NDArray[Any]:
 
 def check_memory(n_bytes: int, what: str, setting: str = "budget") -> None:
     """Refuse now what would end with the system killing the process."""
+    if n_bytes < 2**26:  # every rebase asks, and no machine has so little
+        return
     try:
         available = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     except (AttributeError, ValueError):  # no sysconf; such systems do not overcommit

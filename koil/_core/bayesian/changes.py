@@ -100,12 +100,9 @@ def renew_history(statistics: Statistics) -> None:
         features = np.sort(statistics.features[order[:MAX_WATCHED]])
     history = history or History(features, np.zeros(len(features), HABIT), no_rows)
     statistics.history = history = history.of_features(features)
-    _, watched, lines = np.intersect1d(
-        features, statistics.features, assume_unique=True, return_indices=True
-    )
-    mean, inverse_sd = np.zeros((2, len(features)))
-    mean[watched] = statistics.columns["mean"][lines]
-    inverse_sd[watched] = statistics.columns["inverse_sd"][lines]
+    columns, lines = statistics.columns, statistics.lines(features)
+    lines[np.append(statistics.features, -1)[lines] != features] = -1
+    mean, inverse_sd = (np.append(columns[k], 0)[lines] for k in ("mean", "inverse_sd"))
     _rescale(history.habits, mean, inverse_sd)
 
 

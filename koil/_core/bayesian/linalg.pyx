@@ -127,6 +127,8 @@ def mirror(matrix):
 
 cdef object in_blocks(matrix):
     n_rows, n_columns = matrix.shape
+    if n_rows % BLOCK == n_columns % BLOCK == 0:
+        return np.ascontiguousarray(matrix)
     blocks = zeros((padded(n_rows), padded(n_columns)))
     blocks[:n_rows, :n_columns] = matrix
     return blocks

@@ -32,7 +32,8 @@ def review_moments(
     swamped = _review_sentinels(statistics, features, values, n_stored, positive)
     real = sentinels.without_sentinels(values, features, statistics.sentinels)
     real = real.clip(-LARGEST, LARGEST)
-    _review_limits(statistics, lines, real, n_stored, np.isin(features, swamped))
+    is_swamped = (features[:, None] == swamped).any(axis=1)
+    _review_limits(statistics, lines, real, n_stored, is_swamped)
     _review_edges(statistics, stored)
     return len(swamped) > 0
 
@@ -125,6 +126,8 @@ def _review_edges(statistics: Statistics, stored: Matrix) -> None:
 def _ends(statistics: Statistics, rows: Matrix) -> Array:
     """Each recorded column's least and greatest value, of those that are no gap."""
     features = statistics.features
+    if not (issparse(rows) or len(statistics.sentinels)):
+        return np.array([np.fmin.reduce(rows), np.fmax.reduce(rows)]).take(features, 1)
     placed = statistics.sentinels[statistics.sentinels["placed"] > 0]
     in_full = np.unique(placed["feature"]) if issparse(rows) else features
     values = sentinels.without_sentinels(dense_columns(rows, in_full), in_full, placed)

@@ -63,7 +63,7 @@ class Snapshot:
 
 def take_snapshot(model: Model) -> Snapshot:
     """Copy a model, with the lessons of its fresh rows drawn."""
-    buffers, raw, changes = model.buffers, model.raw_rows(), []
+    buffers, raw, changes = model.buffers, model.raw_rows(), list[ColumnChange]()
     vectors, positive, arrivals = buffers.stored()
     n_seen = model.rows_seen()
     a, S = model.posterior.caught_up_weights(), model.posterior.C.to_array()
@@ -74,20 +74,25 @@ def take_snapshot(model: Model) -> Snapshot:
         if changes:
             a, S = a * RETENTION_AT_A_CHANGE**0.5, S * RETENTION_AT_A_CHANGE
         else:
-            slopes = prior.prior_slopes(buffers)
-            if slopes is not None:
-                features, lines = statistics.busy(raw)
-                vectors = dense_columns(vectors, features)
-                manhattan = distance_of(buffers.kernel) == "manhattan"
-                relevance.tune_gains(
-                    statistics, lines, vectors, slopes, a, S, manhattan
-                )
-            relevance.tune_sharpness(statistics)
+            _tune(statistics, buffers, raw, vectors, a, S)
         statistics.settle()
     covariance = prior.prior_covariance(buffers)
     return Snapshot(
         raw, positive, arrivals, n_seen, a, S, covariance, statistics, changes
     )
+
+
+def _tune(
+    statistics: Statistics, buffers: Any, raw: Matrix, scaled: Matrix, a: Array, S: Array
+) -> None:
+    has_both_classes = (statistics.n_settled + statistics.n_fresh).all()
+    slopes = prior.prior_slopes(buffers) if has_both_classes else None
+    if slopes is not None:
+        features, lines = statistics.busy(raw)
+        vectors = dense_columns(scaled, features)
+        manhattan = distance_of(buffers.kernel) == "manhattan"
+        relevance.tune_gains(statistics, lines, vectors, slopes, a, S, manhattan)
+    relevance.tune_sharpness(statistics)
 
 
 def rebased(
@@ -110,9 +115,9 @@ def rebased(
     if Q is None:
         raise prior.indefinite_error(kernel)
     a, S = _change_prior(old, covariance)
-    if not all(np.isfinite(values).all() for values in (a, S, Q)):
+    C = np.add(S, Q, out=S)
+    if not (np.isfinite(a).all() and np.isfinite(C).all()):
         raise prior.overflow_error(kernel)
-    C = S + Q
 
     if excess.any():
         posterior = Posterior(a, SymmetricMatrix(C, len(a)), SymmetricMatrix(Q, len(a)))
@@ -177,14 +182,18 @@ def _fill_buffers(
 
 def _change_prior(old: Snapshot, covariance: Array) -> tuple[Array, Array]:
     """The a and S that have the old model's likelihood and this prior."""
-    # In units of each vector's own deviation, as a kernel's values may be far apart.
+    # In units of each vector's own deviation, if the kernel's values are far apart.
     sd = np.sqrt(covariance.diagonal())
-    units = np.outer(sd, sd)
-    S = old.S * units
-    system = product(S, (old.covariance - covariance) / units)
-    system[np.diag_indices(len(sd))] += 1
-    solution = solve(system, np.column_stack([S, old.a * sd]))
-    return solution[:, -1] / sd, (solution[:, :-1] + solution[:, :-1].T) / units / 2
+    S, a, change = old.S, old.a, old.covariance - covariance
+    if uneven := len(sd) and sd.max() > 2 * sd.min():
+        units = np.outer(sd, sd)
+        S, a, change = S * units, a * sd, change / units
+    system = product(S, change)
+    system.flat[:: len(sd) + 1] += 1
+    solution = solve(system, np.column_stack([S, a]))
+    a, S = solution[:, -1].copy(), solution[:, :-1] + solution[:, :-1].T
+    S /= 2
+    return (a / sd, S / units) if uneven else (a, S)
 
 
 def _trim(

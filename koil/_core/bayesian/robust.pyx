@@ -44,14 +44,15 @@ cdef double median_deviation(const double* values, Py_ssize_t n) noexcept:
 
 
 def main_body(values):
-    """Each column's least and greatest value that is not far, and what gap is far.
+    """Each column's least and greatest value that is not far, what gap is far, and
+    how many distinct values are.
 
     Each distinct value counts once, so no share of sentinels can pass for the body. It
     grows from the half of them that lie closest together, until a wide gap stops it.
     With under two distinct values, nothing is far.
     """
     cdef double[:, ::1] columns = sorted_columns(values)
-    cdef double[:, ::1] out = np.zeros((3, columns.shape[0]))
+    cdef double[:, ::1] out = np.zeros((4, columns.shape[0]))
     cdef Py_ssize_t j, n, first, last
     cdef double below, above, gap
     cdef double* v
@@ -71,6 +72,7 @@ def main_body(values):
                 break
             first, last = first - (below <= above), last + (below > above)
         out[0, j], out[1, j], out[2, j] = v[first], v[last], gap
+        out[3, j] = n - (last - first + 1)
     return tuple(np.asarray(out))
 
 

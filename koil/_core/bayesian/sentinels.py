@@ -42,9 +42,10 @@ def find_sentinels(
     A suspect is far and occurs twice in `values`, or is the stray. A known sentinel
     stays while it has repeated and the column's other values do not come near it.
     """
-    known = known[known["counts"].sum(axis=1) > 1.5]
-    values = without_sentinels(values, features, known)
-    low, high, gap = main_body(values.clip(-LARGEST, LARGEST))
+    if len(known):
+        known = known[known["counts"].sum(axis=1) > 1.5]
+        values = without_sentinels(values, features, known)
+    low, high, gap, n_far = main_body(values.clip(-LARGEST, LARGEST))
 
     def is_far(values: Array, at: Any = slice(None), share: float = 1.0) -> Any:
         beyond = np.maximum(low[at] - values, values - high[at])
@@ -54,12 +55,14 @@ def find_sentinels(
         which, at = _locate(known, features)
         near = ~is_far(known["value"][which], at, GAP_TO_STAY) & (gap[at] < np.inf)
         known = np.delete(known, which[near])
-    strays = np.where(strays == 0, np.nan, strays)
-    extremes = np.fmin.reduce(values), np.fmax.reduce(values), strays
+    if strays.any():
+        n_far += is_far(strays) & (strays != 0)
     found = [known]
-    for j in np.flatnonzero(is_far(np.array(extremes)).any(axis=0)):
-        column = np.append(values[:, j], [strays[j]] * 2)
+    for j in n_far.nonzero()[0]:
+        column = np.append(values[:, j], [strays[j] or np.nan] * 2)
         far, counts = np.unique(column[is_far(column, j)], return_counts=True)
+        if counts.max(initial=0) < 2:
+            continue
         old = known["value"][known["feature"] == features[j]]
         far = np.setdiff1d(far[counts >= 2], old)
         if len(far) + len(old) <= MOST_IN_A_COLUMN:
