@@ -135,11 +135,13 @@ class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
         )
 
     def _review(self, final: bool = False) -> None:
-        while self._learner.news:
+        learner: Any = self._learner
+        while learner.news:
             names = self._column_names
             if names is None:
                 names = getattr(self, "feature_names_in_", None)
-            warn_of_changes(*self._learner.news.pop(0), names, stacklevel=4 - final)
+            changes, n_rows = learner.news.pop(0)
+            warn_of_changes(changes, n_rows, names, stacklevel=4 - final)
         super()._review(final)
 
     def _similar(

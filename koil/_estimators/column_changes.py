@@ -19,7 +19,7 @@ def warn_of_changes(
     stacklevel: int,
 ) -> None:
     """Warn of changes found after `n_rows`, but for features whose name is None."""
-    told = {}
+    told: dict[int | str, ColumnChange] = {}
     for change in changes:
         name = change.feature if names is None else names[change.feature]
         if name is not None:

@@ -104,7 +104,7 @@ def test_deferred_rows_and_rows_that_are_not_offered_a_slot():
     X, y = ring(1500, rate=0.4)
     y[::3] = 1 - y[::3]
     model, oracle = both(X, y, budget=5)
-    assert oracle.errors > 500
+    assert oracle.evidence[0] > 500
     assert_agree(model, oracle, X[:99])
 
 

@@ -49,7 +49,7 @@ class ReferenceBayesian:
         self.n_seen = {-1: 0, 1: 0}
         self.last_rebase = self.rare_at_rebase = self.last_change = 0
         self.rng = np.random.default_rng(self.random_state)
-        self.draw, self.errors = self.rng.random(), 0.0
+        self.draw, self.evidence = self.rng.random(), np.zeros(2)  # errors and rows
         self.variance, self.bar = {-1: 0.0, 1: 0.0}, {-1: 0.0, 1: 0.0}
         self.deferred = []  # (x, slope)
 
@@ -100,14 +100,16 @@ class ReferenceBayesian:
         self.n_seen[y] += 1
         if self.now % 32 == 0:
             self.a, self.S = self.a * self.retention(16), self.S * self.retention(32)
-            self.errors *= self.retention(8 * 32)
+            self.evidence *= self.retention(8 * 32)
         self.draw = self.rng.random()
 
     def learn_label(self, x, y, weight):
         mean = self.decision_function(x[None])[0]
         sure = y * mean > 3.5
         error = 0 if sure else ndtr(-y * mean)
-        eagerness = np.clip(3e5 / (self.errors**2 + 1), 0.5, 25)
+        errors, n_rows = self.evidence + np.r_[1, 0]
+        eagerness = min(max(1e5 / errors, n_rows / 20) / errors, 25)
+        self.evidence += error, 1
         chance = min(max(eagerness * error, 0.005) * max(weight, 1), 1)
         if self.draw < chance:
             self.update(x, y, mean, weight / chance, share=1 if sure else chance)
@@ -119,7 +121,6 @@ class ReferenceBayesian:
             self.deferred.append((x, weight * slope))
             if eagerness * sum(abs(slope) for _, slope in self.deferred) > 8:
                 self.catch_up()
-        self.errors += error
         self.scaling.fits.append((mean, *probit_step(y, mean, 0, weight) * [1, -1]))
 
     def times_C(self, u):
@@ -146,7 +147,7 @@ class ReferenceBayesian:
         variance = own + u @ self.S @ u + 1e-9 * own
         step = probit_step(y, mean, variance, weight) * [share, 1]
         if (promising or has_room) and self.offer(x, y, u, *step):
-            self.bar[y] *= 0.23
+            self.bar[y] *= 0.33
         else:
             self.a, self.S = self.a + q * d, self.S + r * np.outer(d, d)
             bar = self.bar[y]
@@ -232,7 +233,7 @@ class ReferenceBayesian:
 
     def rebase(self, old_prior, changed=False):
         self.last_rebase, self.rare_at_rebase = self.now, min(self.n_seen.values())
-        self.errors *= not changed
+        self.evidence *= not changed
         if self.scale:
             changed |= self.scaling.renew(self.rows, (self.labels > 0).astype(int))
             self.last_change = (
@@ -254,7 +255,7 @@ class ReferenceBayesian:
         new.arrivals = np.append(new.arrivals, other.arrivals + new.now)
         new.a, new.S = np.append(new.a, other.a), block_diag(new.S, other.S)
         new.n_seen = {y: new.n_seen[y] + other.n_seen[y] for y in (-1, 1)}
-        new.errors += other.errors
+        new.evidence += other.evidence
         new.rebase(old_prior)
         while crowded := [y for y in (-1, 1) if new.is_over_budget(y)]:
             costs = np.where(np.isin(new.labels, crowded), new.removal_costs(), np.inf)

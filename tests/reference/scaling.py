@@ -103,7 +103,7 @@ class ReferenceScaling:
                 change = -slopes * gaps  # of the prior
                 doubt = np.sum(slopes * S * (sizes[:, None] + sizes - gaps))
                 gradient = np.sum((np.outer(a, a) + S) * change)
-                step = 4 * gradient / (abs(doubt) + 3)
+                step = 6 * gradient / (abs(doubt) + 3)
                 step = np.clip(step * n_rare / (n_rare + 30), -1, 1) * fresh_share
                 self.log_gain[j] = np.clip(self.log_gain[j] + step, -3.5, 3.5)
 

@@ -25,7 +25,7 @@ def upgrade(state: Mapping[str, Any]) -> dict[str, Any]:
     n = len(state["buffers"]["weights"])
     S, Q = (read_array(state, key, (n * (n + 1) // 2,)) for key in "SQ")
     nothing_held = {"roots": np.zeros((0, n)), "signs": np.zeros(0)}
-    n_rare = read_array(state["buffers"], "n_seen", (2,), np.int64).min()
+    n_seen = read_array(state["buffers"], "n_seen", (2,), np.int64)
     return dict(state) | {
         "C": {"lower": S + Q} | nothing_held,
         "Q": {"lower": Q} | nothing_held,
@@ -34,7 +34,8 @@ def upgrade(state: Mapping[str, Any]) -> dict[str, Any]:
         "deferred": {"pull": np.zeros(n), "net": 0.0, "gross": 0.0},
         "triage": {
             "draw": state["lot"],
-            "errors": float(n_rare),
+            "errors": float(n_seen.min()),
+            "n_rows": float(n_seen.sum()),
             "variances": np.zeros(2),
             "bars": np.zeros(2),
         },

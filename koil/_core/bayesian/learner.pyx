@@ -63,6 +63,7 @@ cdef class BayesianLearner(Learner):
             score[0] = mean
 
         self.learn_label(x, side, mean, weight)
+        self.triage.n_rows += 1.0
         self.model.scaler.note_row(x, side)
         if self.model.schedule.is_sample_due(self.model.buffers):
             self.model.scaler.note_sample(x)
@@ -70,7 +71,7 @@ cdef class BayesianLearner(Learner):
         if self.model.schedule.is_forgetting_due(self.model.buffers):
             self.model.posterior.forget(self.model.schedule.posterior_retention)
             self.model.add_up_weights()
-            self.triage.errors *= self.model.schedule.errors_retention
+            self.triage.forget(self.model.schedule.errors_retention)
         self.triage.draw = self.random.uniform()
         return 0
 
@@ -160,15 +161,15 @@ cdef class BayesianLearner(Learner):
     cdef int rebase_and_learn(self, const Row* x, int side, double weight) except -1:
         cdef Model old = self.model
         snapshot = take_snapshot(old)
-        cdef double errors = self.triage.errors
+        evidence = self.triage.errors, self.triage.n_rows
         self.rebase(snapshot)
         if snapshot.changes:
-            self.triage.errors = 0.0  # much has to be learned again
+            self.triage.forget(0.0)  # much has to be learned again
         try:
             self.learn_row(x, side, weight, NULL)
         except BaseException:
             self.install(old)
-            self.triage.errors = errors
+            self.triage.errors, self.triage.n_rows = evidence
             raise
         if snapshot.changes:
             self.news.append((snapshot.changes, self.n_rows))
@@ -181,6 +182,7 @@ cdef class BayesianLearner(Learner):
         self.n_rows = sum([part.n_rows for part in parts])
         self.triage.set_state((<BayesianLearner> parts[0]).triage.get_state())
         self.triage.errors = sum([(<BayesianLearner> p).triage.errors for p in parts])
+        self.triage.n_rows = sum([(<BayesianLearner> p).triage.n_rows for p in parts])
 
     cdef int rebase(self, snapshot) except -1:
         kernel, schedule = self.model.buffers.kernel, self.model.schedule

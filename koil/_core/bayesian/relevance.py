@@ -21,7 +21,7 @@ BEYOND_DOUBT, WEIGHT_AGAINST_IDLE = 10.0, 3.0
 # A gap, be it NaN or a sentinel, lies this many deviations out at the weight it earns.
 GAP_DISTANCE = 3.0
 
-GAIN_RATE, GAIN_DAMPING, MAX_LOG_GAIN = 4.0, 3.0, 3.5
+GAIN_RATE, GAIN_DAMPING, MAX_LOG_GAIN = 6.0, 3.0, 3.5
 # With this many rows of the rare class, gains move at half their full rate.
 RARE_ROWS_FOR_GAINS = 30.0
 

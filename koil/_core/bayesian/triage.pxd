@@ -5,16 +5,23 @@ from koil._core.bayesian.posterior cimport Step
 # A few, drawn by chance, also update their covariance, and fewer are offered a slot.
 cdef class Triage:
     cdef double draw  # the next row's; drawn ahead, so that a failed step draws nothing
-    # The sum of the probabilities given to the wrong label: the evidence so far.
-    cdef double errors
+    # The sum of the probabilities given to the wrong label, in so many rows.
+    cdef double errors, n_rows
     # By side: the mean variance of the drawn rows' scores, which stands in for that of
     # the others, and the promise that a row needs to be offered a slot.
     cdef double variances[2]
     cdef double bars[2]
 
-    # A row's chance to be drawn, as a multiple of its error.
+    # A row's chance to be drawn, as a multiple of its error. It falls as the evidence
+    # grows, but not so far that under one row in twenty is drawn.
     cdef inline double eagerness(self) noexcept nogil:
-        return min(max(3e5 / (self.errors * self.errors + 1.0), 0.5), 25.0)
+        cdef double inverse = 1.0 / (self.errors + 1.0)
+        return min(max(1e5 * inverse, 0.05 * self.n_rows) * inverse, 25.0)
+
+    # Let the evidence count for this share of what it did.
+    cdef inline void forget(self, double retention) noexcept nogil:
+        self.errors *= retention
+        self.n_rows *= retention
 
     # No heavy row goes undrawn, as only the variance keeps its step within bounds.
     cdef inline double chance(self, double error, double weight) noexcept nogil:

@@ -7,8 +7,8 @@ from koil._core.state import read_array, read_sizes
 cimport cython
 
 # A bar sinks at each row that it stops, so that at least one in ten gets over it. It
-# rises at each offer that is declined, and holds still if one in nine is taken.
-cdef double STOPPED = 0.98, DECLINED = 1.2, TAKEN = 0.23, LOWEST_BAR = 1e-8
+# rises at each offer that is declined, and holds still if one in seven is taken.
+cdef double STOPPED = 0.98, DECLINED = 1.2, TAKEN = 0.33, LOWEST_BAR = 1e-8
 
 
 @cython.final
@@ -32,6 +32,7 @@ cdef class Triage:
         return {
             "draw": self.draw,
             "errors": self.errors,
+            "n_rows": self.n_rows,
             "variances": np.array(self.variances),
             "bars": np.array(self.bars),
         }
@@ -41,5 +42,6 @@ cdef class Triage:
         if not 0.0 <= self.draw < 1.0:
             raise ValueError(f"The saved 'draw' is {self.draw}, outside [0, 1).")
         self.errors = read_sizes(state, "errors", ())
+        self.n_rows = read_sizes(state, "n_rows", ()) if "n_rows" in state else 0.0
         self.variances = read_sizes(state, "variances", (2,))
         self.bars = read_sizes(state, "bars", (2,))
