@@ -74,7 +74,9 @@ def run_server(
             await asyncio.wait([serving], timeout=_SECONDS_A_TICK)
         await serving
 
-    gc.freeze()  # so that no collection pauses to look through the libraries
+    # Else the collector keeps looking through the libraries, and the requests in hand.
+    gc.freeze()
+    gc.set_threshold(20_000)
     loop_factory = server.config.get_loop_factory()
     with model.notices.catching(), asyncio.Runner(loop_factory=loop_factory) as runner:
         runner.run(serve_and_tend())
