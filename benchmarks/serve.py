@@ -215,7 +215,7 @@ def main() -> None:
         parts += [measure_memory(folder, args.events)] if args.events else []
     print(text := "\n\n".join([*parts, machine("uvicorn")]))
     if args.write:
-        write_section("serving.md", "serve", text)
+        write_section("detector-speed.md", "serve", text)
 
 
 if __name__ == "__main__":
