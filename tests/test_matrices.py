@@ -11,7 +11,7 @@ X = np.arange(12.0).reshape(4, 3)
 FORMS = [np.asarray, csr_array, csr_matrix]
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.product(FORMS, repeat=2))
+@pytest.mark.parametrize(("first", "second"), [*itertools.product(FORMS, repeat=2)])
 def test_rows_taken_apart_stack_to_the_whole(first, second):
     parts = [
         take(first(X), range(2)),

@@ -130,9 +130,9 @@ def _read_libsvm(path: Path, positive: str | None) -> tuple[Any, Any, None]:
             path, format="libsvm", positive=positive, one_vs_rest=positive is not None
         )
     except InputError as error:
-        # The reader's advice on labels names the flags of other commands.
+        # The reader's advice on labels is for one file, and here there are many.
         problem, _, advice = str(error).rpartition(". ")
-        if not re.search("--positive|--one-vs-rest", advice):
+        if not re.search("`(positive|one_vs_rest)=", advice):
             raise
         raise ValueError(f"{problem}. {_NAME_A_CLASS}") from error
     if X.shape[1] <= MAX_DENSE_FEATURES:

@@ -27,7 +27,7 @@ def mixed(start, stop, seed=0):
     return records, y
 
 
-@pytest.mark.parametrize(("seed", "learner"), enumerate(["bayesian", "koil", "mkl"]))
+@pytest.mark.parametrize(("seed", "learner"), [*enumerate(["bayesian", "koil", "mkl"])])
 def test_every_form_of_the_same_records_scores_alike(seed, learner, tmp_path, capsys):
     pa, pl = pytest.importorskip("pyarrow"), pytest.importorskip("polars")
     records, y = mixed(0, 2200, seed)

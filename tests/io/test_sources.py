@@ -213,6 +213,7 @@ def test_a_pipe_is_answered_row_by_row(training, start, row, compression):
             assert pool.submit(next, stream).result(timeout=10).X.sum() >= 1
 
 
+@pytest.mark.filterwarnings("ignore:.*gives away the label")
 def test_memory_does_not_grow_with_rows(tmp_path, monkeypatch):
     monkeypatch.setattr("koil.io._source.BLOCK_BYTES", 2**15)
     peaks = []

@@ -99,9 +99,18 @@ class ReferenceBayesian:
             self.scaling.add_to_sample(x)
         self.n_seen[y] += 1
         if self.now % 32 == 0:
-            self.a, self.S = self.a * self.retention(16), self.S * self.retention(32)
+            self.forget()
             self.evidence *= self.retention(8 * 32)
         self.draw = self.rng.random()
+
+    def forget(self):
+        """The level, which is the mean of the stored rows' scores, fades slowly."""
+        K, even = self.prior(self.rows), np.full(len(self.a), 1 / len(self.a))
+        mean, variance = even @ K @ self.a, even @ K @ even
+        kept, level_kept = self.retention(32), self.retention(1)
+        spared_mean = (level_kept**0.5 - kept**0.5) * mean * even / variance
+        self.a = kept**0.5 * self.a + spared_mean
+        self.S = kept * self.S - (level_kept - kept) * np.outer(even, even) / variance
 
     def learn_label(self, x, y, weight):
         mean = self.decision_function(x[None])[0]

@@ -69,8 +69,7 @@ cdef class BayesianLearner(Learner):
             self.model.scaler.note_sample(x)
         self.model.buffers.count_newcomer()
         if self.model.schedule.is_forgetting_due(self.model.buffers):
-            self.model.posterior.forget(self.model.schedule.posterior_retention)
-            self.model.add_up_weights()
+            self.model.forget()
             self.triage.forget(self.model.schedule.errors_retention)
         self.triage.draw = self.random.uniform()
         return 0

@@ -26,4 +26,5 @@ cdef class Model:
     # The posterior's two measures, of the buffers' prepared newcomer, and checked.
     cdef int measure_explained(self) except -1 nogil
     cdef int measure_novelty(self) except -1 nogil
+    cdef void forget(self) noexcept nogil
     cdef int grow(self, Py_ssize_t capacity) except -1

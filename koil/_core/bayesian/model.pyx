@@ -100,6 +100,19 @@ cdef class Model:
                 raise indefinite_error(self.buffers.kernel)
         return 0
 
+    cdef void forget(self) noexcept nogil:
+        cdef Py_ssize_t i, n = self.buffers.size
+        cdef double* level = &self.posterior.u[0]
+        cdef double retention = self.schedule.posterior_retention
+        if n and self.buffers.keeps_gram:
+            for i in range(n):
+                level[i] = covariance(simd.sum(&self.buffers.gram[i, 0], n) / n)
+                level[i] += nugget(self.buffers.diagonal[i]) / n
+            self.posterior.forget_but_for_level(retention, level)
+        else:
+            self.posterior.forget(retention)
+        self.add_up_weights()
+
     cdef int grow(self, Py_ssize_t capacity) except -1:
         C = SymmetricMatrix(self.posterior.C.to_array(), capacity + 1)
         Q = SymmetricMatrix(self.posterior.Q.to_array(), capacity + 1)

@@ -48,6 +48,10 @@ cdef class Posterior:
     # Project `slot` onto the others, and move the last one into its place.
     cdef void remove(self, Py_ssize_t slot) noexcept nogil
     cdef void forget(self, double retention) noexcept nogil
+    # The level is the mean of the vectors' scores; `level` has its prior covariances.
+    cdef void forget_but_for_level(
+        self, double retention, const double* level
+    ) noexcept nogil
 
     # What the labels took from a score's variance. Writes only to `u` and `scratch`.
     cdef double variance_removed(self, double* u, double* scratch) noexcept nogil

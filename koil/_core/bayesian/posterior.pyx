@@ -6,7 +6,7 @@ from koil._core.arrays import zeros
 from koil._core.state import read_array, read_sizes
 
 cimport cython
-from libc.math cimport fabs, sqrt
+from libc.math cimport fabs, pow, sqrt
 from libc.string cimport memset
 
 from koil._core.bayesian.prior cimport AMPLITUDE, OFFSET
@@ -15,6 +15,9 @@ from koil._core.simd cimport simd
 
 # The most that deferred rows may move their own scores at once, on average.
 cdef double MAX_MOVE = 0.5
+# Most of the prior's variance is in the scores' common level. Were that forgotten at the
+# full rate, it would follow the last few positives.
+cdef double LEVEL_FADES_AT = 1 / 32.0
 
 
 @cython.final
@@ -125,6 +128,21 @@ cdef class Posterior:
         for i in range(self.size):
             self.a[i] *= root
         self.C.move_towards(self.Q, 1.0 - retention)
+
+    cdef void forget_but_for_level(
+        self, double retention, const double* level
+    ) noexcept nogil:
+        cdef double* even = &self.first_scratch[0]
+        cdef double mean = simd.dot(&self.a[0], level, self.size)
+        cdef double variance = simd.sum(level, self.size) / self.size
+        cdef double kept = pow(retention, LEVEL_FADES_AT)
+        cdef Py_ssize_t i
+        self.forget(retention)
+        for i in range(self.size):
+            even[i] = 1.0 / self.size
+        mean *= sqrt(kept) - sqrt(retention)
+        simd.add_multiple(&self.a[0], even, self.size, mean / variance)
+        self.C.add_square(even, (retention - kept) / variance)
 
     cdef double variance_removed(self, double* u, double* scratch) noexcept nogil:
         pad(u, self.size)

@@ -83,7 +83,12 @@ def take_snapshot(model: Model) -> Snapshot:
 
 
 def _tune(
-    statistics: Statistics, buffers: Any, raw: Matrix, scaled: Matrix, a: Array, S: Array
+    statistics: Statistics,
+    buffers: Any,
+    raw: Matrix,
+    scaled: Matrix,
+    a: Array,
+    S: Array,
 ) -> None:
     has_both_classes = (statistics.n_settled + statistics.n_fresh).all()
     slopes = prior.prior_slopes(buffers) if has_both_classes else None
