@@ -107,7 +107,7 @@ class ReferenceBayesian:
         """The level, which is the mean of the stored rows' scores, fades slowly."""
         K, even = self.prior(self.rows), np.full(len(self.a), 1 / len(self.a))
         mean, variance = even @ K @ self.a, even @ K @ even
-        kept, level_kept = self.retention(32), self.retention(1)
+        kept, level_kept = self.retention(32), self.retention(4)
         spared_mean = (level_kept**0.5 - kept**0.5) * mean * even / variance
         self.a = kept**0.5 * self.a + spared_mean
         self.S = kept * self.S - (level_kept - kept) * np.outer(even, even) / variance

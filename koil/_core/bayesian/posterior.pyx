@@ -17,7 +17,7 @@ from koil._core.simd cimport simd
 cdef double MAX_MOVE = 0.5
 # Most of the prior's variance is in the scores' common level. Were that forgotten at the
 # full rate, it would follow the last few positives.
-cdef double LEVEL_FADES_AT = 1 / 32.0
+cdef double LEVEL_FADES_AT = 1 / 8.0
 
 
 @cython.final
