@@ -110,8 +110,7 @@ class Events:
         elif is_mixed or not self.held[1 - y]:
             yield from self._in_proportion()
         else:  # the second of two groups, which is best learned once it is whole
-            while self.held[0] and self.pacer.excess > 0:
-                yield self._release(self.held[0].oldest(), 0)
+            yield from self._to_balance()
 
     def pause(self) -> Iterator[Event]:
         """Yield what may be learned now that a batch of labels is over."""
@@ -160,6 +159,13 @@ class Events:
                 yield self._release(self.held[0].oldest(), 0)
             else:
                 return
+
+    def _to_balance(self) -> Iterator[Event]:
+        """Make up for the lead that the first group was allowed."""
+        while self.held[1] and self.pacer.excess < -0.25:
+            yield self._release(self.held[1].oldest(), 1)
+        while self.held[0] and self.pacer.excess > 0.75:
+            yield self._release(self.held[0].oldest(), 0)
 
     def _evenly_mixed(self) -> Iterator[Event]:
         turns = [
