@@ -30,8 +30,8 @@ def shards() -> Iterator[Row]:
         aucs[name] = table.judge(scores)[0], table.judge(live_scores(table))[0]
         print(name, np.round(aucs[name], 4), flush=True)
     worst = min(aucs, key=lambda name: np.subtract(*aucs[name]))
-    mean = np.mean(list(aucs.values()), axis=0)
-    yield f"{N_SHARDS} merged shards, shuffled tables", "one pass", *mean
+    sharded, whole = np.mean(list(aucs.values()), axis=0)
+    yield f"{N_SHARDS} merged shards, shuffled tables", "one pass", sharded, whole
     yield f"the worst of them, {worst}", "one pass", *aucs[worst]
 
 
@@ -55,11 +55,8 @@ def numbers() -> Iterator[Row]:
         return np.mean(runs, axis=0)
 
     for suite, names in ("the paper's sets", PAPER_SETS), ("the streams", STREAMS):
-        yield (
-            suite,
-            "the learner alone",
-            *np.mean([aucs(name) for name in names], axis=0),
-        )
+        behind_memory, alone = np.mean([aucs(name) for name in names], axis=0)
+        yield suite, "the learner alone", behind_memory, alone
 
 
 def main() -> None:

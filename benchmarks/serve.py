@@ -182,7 +182,8 @@ def measure_rates(folder: Path, seconds: int) -> str:
 
 def measure_memory(folder: Path, n_events: int) -> str:
     """With the store full, and each event learned as it leaves."""
-    sizes, loads = [], []
+    sizes = []
+    loads: list[Load] = []
     with koil_serve(folder, "long.koil", "--negative-after", "99000") as server:
         while (n_sent := sum(load.n_requests for load in loads)) < n_events:
             loads.append(server.load(5))
@@ -192,9 +193,9 @@ def measure_memory(folder: Path, n_events: int) -> str:
         max(size for n, size in sizes if n <= n_events * part / 4) for part in (2, 3, 4)
     ]
     return (
-        f"Over {n_events:,} events, with 99,000 waiting and {n_saves} saves, memory had "
-        f"peaked at {peaks[0]:.0f} MB halfway, {peaks[1]:.0f} MB at three quarters and "
-        f"{peaks[2]:.0f} MB at the end. The slowest answer, during a save, took "
+        f"Over {n_events:,} events, with 99,000 waiting and {n_saves} saves, memory "
+        f"had peaked at {peaks[0]:.0f} MB halfway, {peaks[1]:.0f} MB at three quarters "
+        f"and {peaks[2]:.0f} MB at the end. The slowest answer, during a save, took "
         f"{max(load.slowest_ms for load in loads):.0f} ms."
     )
 

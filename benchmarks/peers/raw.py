@@ -28,7 +28,7 @@ RETRAINED_AT = (0.7, 0.8, 0.9)
 
 def without_clock(frame: pd.DataFrame) -> pd.DataFrame:
     """Times give their hour and weekday, and flags become numbers."""
-    columns = {}
+    columns: dict[str, pd.Series] = {}
     for name, column in frame.items():
         name = re.sub(r"\W", "_", str(name))
         if column.dtype.kind == "M":

@@ -57,13 +57,14 @@ static inline void koil_count(double *column, ptrdiff_t stride, double value, in
                                      low < high ? high : KOIL_LARGEST);
     const double z = koil_standardise(column, stride, value);
     const double distance = fabs(value - mean) * KOIL_FIELD(inverse_sd);
-    const double kept = (clipped == value) | (distance <= KOIL_FAR) ? n : 0.0;
+    const double kept = ((clipped == value) | (distance <= KOIL_FAR)) ? n : 0.0;
     const double last_stray = KOIL_FIELD(last_stray);
 
     KOIL_FIELD(fresh_sum) += kept * (clipped - mean);
     KOIL_FIELD(fresh_squares) += kept * (clipped - mean) * (clipped - mean);
     KOIL_FIELD(fresh_ignored) += n - kept;
-    KOIL_FIELD(last_stray) = (clipped != value) & (fabs(value) > 0.0) ? value : last_stray;
+    KOIL_FIELD(last_stray) =
+        ((clipped != value) & (fabs(value) > 0.0)) ? value : last_stray;
     KOIL_PAIR(fresh_counted, side) += n;
     KOIL_PAIR(missing, side) += value == value ? 0.0 : n;
     KOIL_PAIR(sums, side) += n * z;

@@ -179,8 +179,7 @@ class RememberingRanker(Ranker):
     @property
     def feature_sources(self) -> list[tuple[str, ...]]:
         """For each of the learner's features, the columns that it alone stands for."""
-        cells = self._features(np.arange(len(self._plan.sources))[None])[0]
-        return [self._plan.sources[int(cell)] for cell in cells]
+        return self._plan.sources[self._seen]
 
     def similar(self, x: Floats, n: int) -> tuple[Integers, Integers, Floats]:
         return self.scaled.similar(self.learner_row(x), n)

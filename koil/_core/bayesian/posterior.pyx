@@ -15,8 +15,8 @@ from koil._core.simd cimport simd
 
 # The most that deferred rows may move their own scores at once, on average.
 cdef double MAX_MOVE = 0.5
-# Most of the prior's variance is in the scores' common level. Were that forgotten at the
-# full rate, it would follow the last few positives.
+# Most of the prior's variance is in the scores' common level. Were that forgotten at
+# the full rate, it would follow the last few positives.
 cdef double LEVEL_FADES_AT = 1 / 8.0
 
 
