@@ -23,7 +23,7 @@ def warn_of_leaks(
 
     `y` holds 1, 0 and -1 for no label.
     """
-    X, is_positive = X[y >= 0], y[y >= 0] == 1
+    X, is_positive = np.asfortranarray(X[y >= 0]), y[y >= 0] == 1
     n_smaller = min(is_positive.sum(), (~is_positive).sum())
     # In rows that are sorted by label, anything that drifts would seem to tell.
     n_runs = np.count_nonzero(np.diff(is_positive)) + 1
@@ -58,8 +58,9 @@ def _errors(
     values, is_positive = values[~is_missing], is_positive[~is_missing]
     errors = _minority(is_positive)
     if errors and field.role not in (Role.TIME, Role.CLOCK, Role.WORDS):
-        places = np.unique(values, return_inverse=True)[1]
-        n_rows, n_positive = np.bincount(places), np.bincount(places, is_positive)
+        distinct, n_rows = np.unique(values, return_counts=True)
+        places = distinct.searchsorted(values[is_positive])
+        n_positive = np.bincount(places, minlength=len(distinct))
         n_negative = n_rows - n_positive
         # Values that do not repeat, such as IDs, fit any labels and tell nothing.
         rarer = min(n_positive, n_negative, key=np.sum)

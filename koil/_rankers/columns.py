@@ -54,4 +54,7 @@ def medians(X: Matrix) -> NDArray[np.float64]:
     X = X.toarray() if sparse.issparse(X) else X
     if not len(X):
         return np.zeros(X.shape[1])
-    return np.ma.median(np.ma.masked_invalid(X), axis=0).filled(0.0)
+    is_known = np.isfinite(X)
+    ordered, n = np.sort(np.where(is_known, X, np.inf), axis=0), is_known.sum(axis=0)
+    middle = np.take_along_axis(ordered, np.array([(n - 1) // 2, n // 2]), axis=0)
+    return np.where(n > 0, middle.mean(axis=0), 0.0)
