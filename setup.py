@@ -17,9 +17,9 @@ FLAGS = (
     if sys.platform == "win32"
     else ["-O2", "-g0", "-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno"]
 )
-VECTORISE = [] if sys.platform == "win32" else ["-O3"]
 # Set by .ci/sanitize, which builds in a copy of the tree.
 CHECKED = "KOIL_CHECKED" in os.environ
+VECTORISE = [] if sys.platform == "win32" or CHECKED else ["-O3"]
 if CHECKED:
     FLAGS += ["-Og", "-g1"]  # quick to compile, with line numbers in reports
 
@@ -37,24 +37,27 @@ def extension(source: Path) -> Extension:
     )
 
 
-setup(
-    ext_modules=cythonize(
-        [
-            Extension(SHARED, [f"{CORE}/_cyutility.c"], extra_compile_args=FLAGS),
-            *map(extension, sorted(Path("koil").rglob("*.pyx"))),
-        ],
-        build_dir="build/cython",
-        quiet=True,
-        shared_utility_qualified_name=SHARED,
-        compiler_directives={
-            "language_level": 3,
-            "auto_pickle": False,
-            "boundscheck": CHECKED,
-            "cdivision": True,
-            "initializedcheck": CHECKED,
-            "show_performance_hints": not CHECKED,
-            "wraparound": False,
-        },
-    ),
-    options={"build_ext": {"parallel": os.cpu_count()}},
-)
+# Where processes are spawned, Cython's workers import this file.
+if __name__ == "__main__":
+    setup(
+        ext_modules=cythonize(
+            [
+                Extension(SHARED, [f"{CORE}/_cyutility.c"], extra_compile_args=FLAGS),
+                *map(extension, sorted(Path("koil").rglob("*.pyx"))),
+            ],
+            build_dir="build/cython",
+            nthreads=os.cpu_count(),
+            quiet=True,
+            shared_utility_qualified_name=SHARED,
+            compiler_directives={
+                "language_level": 3,
+                "auto_pickle": False,
+                "boundscheck": CHECKED,
+                "cdivision": True,
+                "initializedcheck": CHECKED,
+                "show_performance_hints": not CHECKED,
+                "wraparound": False,
+            },
+        ),
+        options={"build_ext": {"parallel": os.cpu_count()}},
+    )

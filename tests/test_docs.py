@@ -2,13 +2,9 @@
 
 import doctest
 import importlib
-import os
 import pkgutil
 import re
 import runpy
-import shlex
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -21,22 +17,6 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 LINK = re.compile(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)")
 
 
-def run_commands(block):
-    """Run each `$ ` line that calls koil, with this interpreter's koil."""
-    lines = block.replace("\\\n", "").splitlines()
-    define = f'koil() {{ {shlex.quote(sys.executable)} -m koil "$@"; }}'
-    for command in (line[2:] for line in lines if line.startswith("$ ")):
-        if re.search(r"(^|\| *)koil ", command):
-            result = subprocess.run(
-                ["sh", "-c", f"{define}; {command}"],
-                env=os.environ | {"PYTHONPATH": koil.get_include()},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-            )
-            assert result.returncode == 0, f"{command}\n{result.stderr}"
-
-
 @pytest.mark.parametrize(
     "page",
     [page for page in PAGES if BLOCK.search(page.read_text("utf-8"))],
@@ -44,7 +24,7 @@ def run_commands(block):
 )
 def test_code_on_the_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    run_page(page, run_commands, monkeypatch)
+    run_page(page, monkeypatch)
 
 
 def anchors(page):

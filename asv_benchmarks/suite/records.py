@@ -10,7 +10,7 @@ from asv_runner.benchmarks.mark import SkipNotImplemented
 from sklearn.metrics import roc_auc_score
 
 import koil
-from benchmarks.models import LEARNERS, pickled_size
+from benchmarks.models import pickled_size
 from benchmarks.timing import peak_allocation
 
 from .common import MAX_ROWS, Timed, unit
@@ -54,7 +54,7 @@ class Reading(Timed):
 
 class LateLabels(Timed):
     param_names = ("learner",)
-    params = (list(LEARNERS),)
+    params = (["bayesian", "koil", "mkl"],)
 
     def setup(self, learner: str) -> None:
         records, self.y = payments()

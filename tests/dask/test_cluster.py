@@ -19,6 +19,9 @@ from tests.samples import ring
 X, y = ring(750)
 ROWS = da.from_array(X, (150, -1))
 
+# One cluster serves all of these tests.
+pytestmark = pytest.mark.xdist_group("cluster")
+
 # As a script or a notebook would define them: no worker can import these.
 PLUGINS = """
 import numpy as np

@@ -78,7 +78,7 @@ def test_copies_of_a_random_policy_seeded_apart_seldom_differ(stream, shuffle):
     verdicts = []
     for seed in range(20):
         twins = [KOILClassifier(policy="rs", random_state=2 * seed + i) for i in (0, 1)]
-        options = {"n_runs": 3, "n_rows": 300, "shuffle": shuffle}
+        options = {"n_runs": 3, "n_rows": 300, "shuffle": shuffle, "n_jobs": 1}
         _, twin = compare(stream, learners=twins, random_state=seed, **options)
         assert twin.difference != 0
         verdicts.append(twin.verdict)

@@ -3,18 +3,12 @@
 `pages` holds the code of the first release's README and docs. It is never rewritten.
 """
 
-import contextlib
-import io
 import json
 import pkgutil
-import shlex
-from pathlib import Path
 
-import joblib
 import pytest
 
-from koil import kernels, policies, tuning
-from koil._cli import main
+from koil import kernels, policies
 from tests.pages import run_page
 from tests.released.make_interface import FOLDER, flags, parameters
 
@@ -44,17 +38,6 @@ def test_every_command_takes_the_flags_that_it_took(release):
         assert set(recorded.split()) <= set(today[command]), command
 
 
-def run_commands(block):
-    """Run each `$ koil` line, in this process to spare the imports."""
-    for line in block.replace("\\\n", "").splitlines():
-        if line.startswith("$ koil "):
-            command, _, target = line.removeprefix("$ koil ").partition(" > ")
-            with contextlib.redirect_stdout(io.StringIO()) as printed:
-                assert main(shlex.split(command)) == 0, line
-            if target:
-                Path(target).write_text(printed.getvalue())
-
-
 @pytest.mark.parametrize(
     "page", sorted(FOLDER.glob("pages/*.md")), ids=lambda page: page.stem
 )
@@ -63,7 +46,4 @@ def test_code_on_the_page_runs(page, tmp_path, monkeypatch):
     # Today's docs register plug-ins under the same names.
     for registry in (kernels._base.registry, policies._base.registry):
         monkeypatch.setattr(registry, "_classes", dict(registry._classes))
-    # Searches are spared most of their grid, and the start of worker processes.
-    monkeypatch.setattr(tuning, "_PAPER_RANGE", (1.0, 8.0))
-    with joblib.parallel_config("sequential"):
-        run_page(page, run_commands, monkeypatch)
+    run_page(page, monkeypatch)

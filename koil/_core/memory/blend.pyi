@@ -1,5 +1,5 @@
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,6 +8,7 @@ from koil._core.memory.hedge import Hedge
 
 _Floats: TypeAlias = NDArray[np.float64]
 
+@final
 class Blend:
     def __init__(
         self, trace_width: int, shares: Sequence[float], rate: float

@@ -1,6 +1,9 @@
+from typing import final
+
 BYTES_A_SLOT: int
 MOST_WORTH: int
 
+@final
 class Directory:
     @property
     def capacity(self) -> int: ...

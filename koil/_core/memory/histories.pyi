@@ -1,4 +1,5 @@
 from enum import IntFlag
+from typing import final
 
 import numpy as np
 
@@ -17,6 +18,7 @@ class Fact(IntFlag):
     STREAK = 27
     RELATIVE = 34
 
+@final
 class Histories:
     @property
     def directory(self) -> Directory: ...

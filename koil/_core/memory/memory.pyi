@@ -1,5 +1,5 @@
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,7 @@ _Floats: TypeAlias = NDArray[np.float64]
 
 EPOCH: int
 
+@final
 class Memory:
     def __init__(self, plan: Any) -> None: ...
     @property
