@@ -73,6 +73,8 @@ class Detector(ClassifierMixin, LiveMixin, FileMixin):
         How each column is read.
     learner_ : KOILClassifier, MKLClassifier or BayesianKOILClassifier
         The learner at work, on features that the memory makes.
+    threshold_ : float or None
+        An event now alerts if its score is above this; None if no rate is set.
     n_samples_seen_ : int
         The rows learned.
     n_features_in_ : int
@@ -264,6 +266,12 @@ class Detector(ClassifierMixin, LiveMixin, FileMixin):
     @property
     def learner_(self) -> StreamClassifier:
         return self._fitted().engine.stream.ranker.learner
+
+    @property
+    def threshold_(self) -> float | None:
+        with self._lock:
+            alerts = self._fitted().engine.stream.threshold
+            return None if alerts is None else float(alerts.threshold)
 
     @property
     def n_samples_seen_(self) -> int:

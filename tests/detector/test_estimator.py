@@ -89,6 +89,9 @@ def test_predict_alerts_at_the_rate_asked_for():
     detector = small(false_positive_rate=0.05).fit(*steady(0, 12_000))
     records, y = steady(12_000, 16_000)
     assert detector.predict(records)[y == 0].mean() == pytest.approx(0.05, rel=0.3)
+    above = detector.decision_function(records) > detector.threshold_
+    assert (above == detector.predict(records)).all()
+    assert small().fit(records, y).threshold_ is None
 
 
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])

@@ -11,6 +11,7 @@ pytest.importorskip("pyarrow")
 
 import koil
 import koil.io
+from koil._persistence.container import FORMAT
 from koil.evaluation import rank
 from tests.released.make_trained import MODELS, N_FIRST, TRAINED, input_path, run, score
 
@@ -41,7 +42,8 @@ def assert_answers_as_it_did(path, old):
 
 
 def test_every_model_is_there():
-    assert {path.stem for path in PATHS} >= {f"format-1-{name}" for name in MODELS}
+    wanted = {f"format-{n}-{name}" for n in range(1, FORMAT + 1) for name in MODELS}
+    assert {path.stem for path in PATHS} == wanted
 
 
 @each(PATHS)

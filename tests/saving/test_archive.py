@@ -5,14 +5,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import koil
+from koil._persistence.container import FORMAT
 from tests.learners import each_learner
 from tests.saving.make_archive import ARCHIVE, archive_path, as_input
 
 
 @each_learner
 @pytest.mark.parametrize("form", ["dense", "sparse"])
-def test_the_archive_covers_every_learner(Learner, form):
-    assert type(koil.load(archive_path(Learner, form, format=1))) is Learner
+@pytest.mark.parametrize("format", range(1, FORMAT + 1))
+def test_the_archive_covers_every_learner(Learner, form, format):
+    assert type(koil.load(archive_path(Learner, form, format))) is Learner
 
 
 @pytest.mark.parametrize("old", sorted(ARCHIVE.glob("*.koil")), ids=lambda p: p.stem)
