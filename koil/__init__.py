@@ -12,7 +12,7 @@ from koil._estimators.column_changes import ColumnChangeWarning
 from koil._estimators.mkl import MKLClassifier
 from koil._estimators.pairwise import KOILClassifier
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BayesianKOILClassifier",
