@@ -6,25 +6,11 @@ import warnings
 import numpy as np
 
 from benchmarks import report
-from benchmarks.event_tables import live_scores, load_table, read_index, table_names
+from benchmarks.event_tables import live_scores, load_table, table_names
+from benchmarks.peers.raw import kept_results
 
-PEERS = {
-    "LightGBM": "lightgbm_regularised_no_clock",
-    "CatBoost": "catboost",
-    "VW": "vw",
-}
+PEERS = {"LightGBM": "LightGBM", "CatBoost": "CatBoost", "VW": "Vowpal Wabbit"}
 HEADER = ("table", "koil", *PEERS)
-
-
-def peer_results() -> dict[tuple[str, str], tuple[float, float]]:
-    """The AUC and average precision that come with the data, by table and method."""
-    return {
-        (row["data"], row["method"]): (
-            float(row["auc"]),
-            float(row["average_precision"]),
-        )
-        for row in read_index("peers.csv")
-    }
 
 
 def cells(figures: np.ndarray) -> list[str]:
@@ -41,7 +27,7 @@ def main() -> None:
         parser.error("--write needs a full run at the defaults")
     warnings.simplefilter("ignore")  # of drift, of which these tables are full
 
-    peers, results = peer_results(), {}
+    peers, results = kept_results(), {}
     for name in args.tables or table_names():
         table = load_table(name)
         own = table.judge(live_scores(table, learner=args.learner))
