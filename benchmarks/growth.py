@@ -29,6 +29,9 @@ def steady_learning(
     rng = np.random.default_rng(0)
     noise = rng.choice(CLASSES, 3 * budget)
     model = make_learner(learner, budget=budget).fit(X[-len(noise) :], noise)
+    # The Bayesian learner offers a slot to few rows, so it needs more of them.
+    while learner == "bayes" and len(model.support_vectors_) < 2 * budget:
+        model.partial_fit(X, rng.choice(CLASSES, len(X)))
     y = rng.choice(CLASSES, len(y)) if hard else y
     batches = zip(np.split(X, N_BATCHES), np.split(y, N_BATCHES), strict=True)
     return lambda: model.partial_fit(*next(batches))
