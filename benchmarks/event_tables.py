@@ -29,8 +29,8 @@ class EventTable(NamedTuple):
         return roc_auc_score(y, scores), average_precision_score(y, scores)
 
 
-def read_index(name: str) -> list[dict[str, str]]:
-    path = data_folder() / "events" / name
+def _read_index() -> list[dict[str, str]]:
+    path = data_folder() / "events" / "sets.csv"
     if not path.is_file():
         raise MissingData(f"The table {path} is missing.")
     with path.open(encoding="utf-8", newline="") as file:
@@ -38,11 +38,11 @@ def read_index(name: str) -> list[dict[str, str]]:
 
 
 def table_names() -> list[str]:
-    return sorted(row["name"] for row in read_index("sets.csv"))
+    return sorted(row["name"] for row in _read_index())
 
 
 def load_table(name: str) -> EventTable:
-    (delay,) = [r["label_delay"] for r in read_index("sets.csv") if r["name"] == name]
+    (delay,) = [r["label_delay"] for r in _read_index() if r["name"] == name]
     frame = pd.read_parquet(data_folder() / "events" / f"{name}.parquet")
     y = frame.pop("label").to_numpy()
     return EventTable(frame, y, int(delay) if delay else None)

@@ -2,16 +2,13 @@
 
 import contextlib
 import io
-import os
 import re
 import shlex
-import subprocess
 import sys
 from pathlib import Path
 
 import joblib
 
-import koil
 from koil import tuning
 from koil._cli import main
 
@@ -31,9 +28,8 @@ def run_page(page, monkeypatch):
                 exec(compile(block, page.name, "exec"), vars(module))
                 continue
             for line in block.replace("\\\n", "").splitlines():
-                if line.startswith("$ ") and "koil " in line and "|" in line:
-                    run_in_a_shell(line.removeprefix("$ "))
-                elif line.startswith("$ koil "):
+                assert not re.match(r"\$ .*\| *koil ", line), f"Cannot run: {line}"
+                if line.startswith("$ koil "):
                     run_here(line.removeprefix("$ koil "))
 
 
@@ -44,15 +40,3 @@ def run_here(line):
         assert main(shlex.split(command)) == 0, line
     if target:
         Path(target).write_text(printed.getvalue())
-
-
-def run_in_a_shell(line):
-    define = f'koil() {{ {shlex.quote(sys.executable)} -m koil "$@"; }}'
-    result = subprocess.run(
-        ["sh", "-c", f"{define}; {line}"],
-        env=os.environ | {"PYTHONPATH": koil.get_include()},
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0, f"{line}\n{result.stderr}"
