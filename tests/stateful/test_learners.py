@@ -18,7 +18,7 @@ from tests.reference.kernels import KERNELS
 from tests.reference.pairwise import ReferenceKOIL
 from tests.stateful.machine import LearnerMachine
 
-N_EXAMPLES = int(os.environ.get("KOIL_STATEFUL_EXAMPLES", 8))
+N_EXAMPLES = int(os.environ.get("KOIL_STATEFUL_EXAMPLES", 12))
 
 BUDGETS = [5, 1, 12, {-1: 9, 1: 2}, None]
 
