@@ -24,6 +24,12 @@ if CHECKED:
     FLAGS += ["-Og", "-g1"]  # quick to compile, with line numbers in reports
 
 
+def sources() -> list[Path]:
+    """Each .pyx file, and each Python module that has a .pxd to give it types."""
+    typed = [path.with_suffix(".py") for path in Path("koil").rglob("[!_]*.pxd")]
+    return sorted([*Path("koil").rglob("*.pyx"), *filter(Path.exists, typed)])
+
+
 def extension(source: Path) -> Extension:
     has_routines = source.stem == "simd"
     has_lanes = source.parent.name == "memory"
@@ -43,7 +49,7 @@ if __name__ == "__main__":
         ext_modules=cythonize(
             [
                 Extension(SHARED, [f"{CORE}/_cyutility.c"], extra_compile_args=FLAGS),
-                *map(extension, sorted(Path("koil").rglob("*.pyx"))),
+                *map(extension, sources()),
             ],
             build_dir="build/cython",
             nthreads=os.cpu_count(),

@@ -1,7 +1,6 @@
 """How well the Bayesian learner ranks at its defaults, on clean and on untidy data."""
 
 import argparse
-import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, SupportsFloat
@@ -14,8 +13,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import report
-from benchmarks.data import PAPER_SETS, STREAMS, Rows, Split, folds, generated, shuffled
-from benchmarks.models import make_learner, pickled_size
+from benchmarks.data import (
+    CLASSES,
+    STREAMS,
+    Rows,
+    Split,
+    shuffled,
+)
+from benchmarks.models import make_learner
 from benchmarks.other_tables import other_tables
 from koil.datasets import synthetic_stream
 
@@ -25,8 +30,12 @@ CHANGE = 200_000  # the row at which a drifting stream changes
 
 
 def auc(split: Split, model: Any = None) -> float:
-    fitted = (make_learner("bayes") if model is None else model).fit(
-        split.X_train, split.y_train
+    X, y = split.X_train, split.y_train
+    # `fit` would shuffle rows that are sorted by class.
+    fitted = (
+        model.fit(X, y)
+        if model is not None
+        else make_learner("bayes").partial_fit(X, y, CLASSES)
     )
     return roc_auc_score(split.y_test, fitted.decision_function(split.X_test))
 
@@ -35,25 +44,16 @@ def figures(*values: SupportsFloat) -> list[str]:
     return [f"{float(value):.3f}" for value in values]
 
 
-def paper() -> str:
-    aucs = {
-        name: np.mean([auc(split) for split in folds(name, 4)]) for name in PAPER_SETS
-    }
-    aucs["**mean**"] = np.mean(list(aucs.values()))
-    return report.table(("set", "AUC"), [[n, *figures(a)] for n, a in aucs.items()])
-
-
 def streams() -> str:
     rows, aucs = [], []
     for name in STREAMS:
         X, y, X_test, y_test = shuffled(name)
         probabilities = make_learner("bayes").fit(X, y).predict_proba(X_test)[:, 1]
         aucs.append(roc_auc_score(y_test, probabilities))
-        n_positives = np.sum(y_test == 1)
-        ratio = probabilities.sum() / n_positives
-        rows.append([name, *figures(aucs[-1]), n_positives, f"{ratio:.2f}"])
-    rows.append(["**mean**", *figures(np.mean(aucs)), "", ""])
-    return report.table(("stream", "AUC", "positives", "predicted / actual"), rows)
+        ratio = probabilities.sum() / np.sum(y_test == 1)
+        rows.append([name, *figures(aucs[-1]), f"{ratio:.2f}"])
+    rows.append(["**mean**", *figures(np.mean(aucs)), ""])
+    return report.table(("stream", "AUC", "predicted / actual"), rows)
 
 
 def all_rows(change: Callable[[Rows], Rows]) -> Callable[[Split], Split]:
@@ -105,9 +105,8 @@ SPOILERS: dict[str, Callable[[Split], Split]] = {
 def untidy() -> str:
     splits, rows = list(map(shuffled, SPOILT_SETS)), []
     for name, spoil in SPOILERS.items():
-        aucs = [auc(spoil(split)) for split in splits]
-        rows.append([name, *figures(*aucs, np.mean(aucs))])
-    return report.table(("data", *SPOILT_SETS, "mean"), rows)
+        rows.append([name, *figures(np.mean([auc(spoil(split)) for split in splits]))])
+    return report.table(("data", "mean AUC"), rows)
 
 
 def others() -> str:
@@ -147,19 +146,7 @@ def drift() -> str:
     return report.table(header, rows)
 
 
-def size() -> str:
-    X, y, *_ = generated(10_000, 50)
-    model = make_learner("bayes").fit(X, y)
-    early = pickled_size(model)
-    for _ in range(99):
-        model.partial_fit(X, y)
-    return (
-        f"With 50 features a default model pickles to {early / 1e6:.2f} MB after ten "
-        f"thousand rows and {pickled_size(model) / 1e6:.2f} MB after a million."
-    )
-
-
-SECTIONS = {f.__name__: f for f in (paper, streams, untidy, others, drift, size)}
+SECTIONS = {f.__name__: f for f in (streams, untidy, others, drift)}
 
 
 def main() -> None:
@@ -169,14 +156,11 @@ def main() -> None:
     args = parser.parse_args()
     if unknown := set(args.only) - set(SECTIONS):
         parser.error(f"{min(unknown)!r} is not one of: {', '.join(SECTIONS)}")
-    warnings.filterwarnings("ignore", "The rows are sorted by class")
     for name in args.only or SECTIONS:
         text = SECTIONS[name]()
         print(text, end="\n\n", flush=True)
         if args.write:
             report.write_section("bayesian.md", name, text)
-    if args.write:
-        report.write_section("bayesian.md", "machine", report.machine())
 
 
 if __name__ == "__main__":

@@ -23,12 +23,9 @@ BATCH = 50_000
 THINNING = 1000
 HEADER = (
     "",
-    "scores not finite",
     "AUC along the way",
     "AUC at the end",
     "µs a row, first tenth",
-    "last tenth",
-    "resident MB, first tenth",
     "last tenth",
 )
 
@@ -42,10 +39,8 @@ class Record(NamedTuple):
 
     def cells(self) -> list[str]:
         return [
-            str(self.n_not_finite),
             *(f"{auc:.3f}" for auc in (self.running_auc, self.final_auc)),
             *(f"{each:.2f}" for each in self.microseconds),
-            *(f"{each:.0f}" for each in self.megabytes),
         ]
 
 

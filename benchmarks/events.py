@@ -6,11 +6,17 @@ import warnings
 import numpy as np
 
 from benchmarks import report
-from benchmarks.event_tables import live_scores, load_table, table_names
+from benchmarks.event_tables import GENERATED, live_scores, load_table, table_names
 from benchmarks.peers.raw import kept_results
 
-PEERS = {"LightGBM": "LightGBM", "CatBoost": "CatBoost", "VW": "Vowpal Wabbit"}
-HEADER = ("table", "koil", *PEERS)
+PEERS = {
+    "feature store": "feature store",
+    "LightGBM": "LightGBM",
+    "CatBoost": "CatBoost",
+    "VW": "Vowpal Wabbit",
+}
+# The tables on which an entity's recent course matters most.
+COURSES = "bitcoin_otc", "diabetes_readmit", "drive_failures", "luflow"
 
 
 def cells(figures: np.ndarray) -> list[str]:
@@ -27,21 +33,31 @@ def main() -> None:
         parser.error("--write needs a full run at the defaults")
     warnings.simplefilter("ignore")  # of drift, of which these tables are full
 
-    peers, results = kept_results(), {}
-    for name in args.tables or table_names():
+    own, peers = {}, kept_results()
+    for name in args.tables or dict.fromkeys([*table_names(), *COURSES, *GENERATED]):
         table = load_table(name)
-        own = table.judge(live_scores(table, learner=args.learner))
-        results[name] = np.array([own, *(peers[name, key] for key in PEERS.values())])
-        print(name, f"{own[0]:.4f} {own[1]:.4f}", flush=True)
-    figures = np.array(list(results.values()))
-    if not args.tables:
-        results["odd tables"] = figures[::2].mean(axis=0)
-        results["even tables"] = figures[1::2].mean(axis=0)
-    results["**mean**"] = figures.mean(axis=0)
-    text = report.table(HEADER, [[name, *cells(row)] for name, row in results.items()])
-    print(f"\n{text}")
-    if args.write:
-        report.write_section("memory.md", "events", text)
+        own[name] = table.judge(live_scores(table, learner=args.learner))
+        print(name, *(f"{figure:.4f}" for figure in own[name]), flush=True)
+    if args.tables:
+        return
+
+    def compared(names: list[str], keys: list[str]) -> dict[str, np.ndarray]:
+        rows = {n: np.array([own[n], *(peers[n, key] for key in keys)]) for n in names}
+        return rows | {"**mean**": np.mean(list(rows.values()), axis=0)}
+
+    store = ["feature store"]
+    courses = compared([*COURSES], store)
+    courses |= {name: compared([name], store)[name] for name in GENERATED}
+    sections = {
+        "events": (PEERS, compared(table_names(), [*PEERS.values()])),
+        "courses": (store, courses),
+    }
+    for section, (header, rows) in sections.items():
+        lines = [[name, *cells(row)] for name, row in rows.items()]
+        text = report.table(("table", "koil", *header), lines)
+        print(f"\n{text}")
+        if args.write:
+            report.write_section("memory.md", section, text)
 
 
 if __name__ == "__main__":

@@ -73,8 +73,10 @@ def sparse_costs(learner: str) -> list[str]:
     sets = list(map(sparse_rows, SPARSE_WIDTHS))
     jobs = [partial(make_learner(learner).fit, X, y) for X, y in sets]
     seconds = np.median(in_turns(*jobs, rounds=ROUNDS), axis=1)
-    times = [f"{1e6 * each / len(sets[0][1]):.1f}" for each in seconds]
-    return times + [megabytes(peak_allocation(job)) for job in jobs]
+    return [
+        f"{1e6 * each / len(sets[0][1]):.1f} ({megabytes(peak_allocation(job))})"
+        for each, job in zip(seconds, jobs, strict=True)
+    ]
 
 
 def memory_against_rows(learner: str) -> list[str]:
@@ -89,7 +91,8 @@ def memory_against_rows(learner: str) -> list[str]:
         model = make_learner(learner)
         peaks.append(peak_allocation(partial(learn, model, n_rows)))
         sizes.append(pickled_size(model))
-    return list(map(megabytes, peaks + sizes))
+    pairs = zip(peaks, sizes, strict=True)
+    return [f"{megabytes(peak)} ({megabytes(size)})" for peak, size in pairs]
 
 
 def megabytes(n_bytes: int) -> str:
@@ -102,21 +105,10 @@ def tables(learners: list[str]) -> Iterator[tuple[str, str]]:
             time_factors,
             ["rows", "features", "budget", "budget, with random labels"],
         ),
-        "sparse": (
-            sparse_costs,
-            [
-                f"{what}, {width:,} columns"
-                for what in ("µs a row", "peak MB")
-                for width in SPARSE_WIDTHS
-            ],
-        ),
-        "memory": (
-            memory_against_rows,
-            [
-                f"{what}, {n_rows} rows"
-                for what in ("peak MB", "pickled MB")
-                for n_rows in ("10,000", "1,000,000")
-            ],
+        "sizes": (
+            lambda key: sparse_costs(key) + memory_against_rows(key),
+            [f"{width:,} columns" for width in SPARSE_WIDTHS]
+            + ["10,000 rows", "1,000,000 rows"],
         ),
     }
     for name, (measure, header) in sections.items():

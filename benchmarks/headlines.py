@@ -8,6 +8,7 @@ RAW = {
     "VW": "Vowpal Wabbit",
     "CatBoost": "CatBoost, retrained",
     "LightGBM": "LightGBM, retrained",
+    "feature store": "LightGBM on a feature store, retrained",
 }
 LEARNERS = (
     "`BayesianKOILClassifier`",
@@ -24,7 +25,7 @@ COLUMNS = {
 }
 # The page's marker, a row of its table, and what the row's last cell says.
 SPEEDS = (
-    ("fit", "16 tables, geometric mean", "`fit` runs at {} the speed of LightGBM's"),
+    ("fit", "geometric mean", "`fit` runs at {} the speed of LightGBM's"),
     ("records", "`observe` and `label`", "`observe` with `label` at {} that of River"),
 )
 

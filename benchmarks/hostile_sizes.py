@@ -1,6 +1,6 @@
 """`koil train` on small files that unpack to extreme sizes, under a cap on memory.
 
-Each file is written, and then read, by a process of its own. Needs Linux.
+Each file is read by a process of its own. Needs Linux.
 """
 
 import argparse
@@ -38,6 +38,11 @@ def long_json_rows() -> Iterator[str]:
 def ever_new_keys() -> Iterator[str]:
     for i in range(10_000):
         yield f'{{"x": {i % 7}.5, "key {i}": 1, "y": {i % 2}}}\n'
+
+
+def long_key() -> Iterator[str]:
+    fields = ", ".join(f'"f{i}": 1' for i in range(1_000))
+    yield f'{{"{"k" * 500_000}": {{{fields}}}, "y": 0}}\n'
 
 
 def long_libsvm_rows() -> Iterator[str]:
@@ -87,6 +92,7 @@ FILES: dict[str, Callable[[Path], None]] = {
     "CSV, 3,000 rows of 2,000 texts": partial(write_text, text_columns),
     "JSON, 20 rows of 3 MB": partial(write_text, long_json_rows),
     "JSON, 10,000 different keys": partial(write_text, ever_new_keys),
+    "JSON, a key of 500 kB": partial(write_text, long_key),
     "LIBSVM, 80 rows of 300,000": partial(write_text, long_libsvm_rows),
     "Parquet, 20,000 repeats of 100 kB": write_dictionary,
     "Parquet, a page of 300 MB": write_page,
@@ -100,20 +106,24 @@ def train(path: Path, options: list[str]) -> None:
         status = koil_main(["train", str(path), *options, "-o", f"{path}.koil"])
     if status and "limit" not in said.getvalue().splitlines()[-1]:
         raise RuntimeError(f"koil train failed, and named no limit: {said.getvalue()}")
+    if status:  # A checkpoint must not pass for a finished model.
+        Path(f"{path}.koil").unlink(missing_ok=True)
+
+
+def write_files(paths: dict[str, Path]) -> None:
+    for name, path in paths.items():
+        FILES[name](path)
 
 
 def measure(folder: Path, only: str) -> str:
+    paths = {name: folder / str(n) for n, name in enumerate(FILES) if only in name}
+    in_new_process(write_files, paths)  # A child's peak counts its parent's.
     rows = []
-    for number, (name, write) in enumerate(FILES.items()):
-        if only in name:
-            path = folder / str(number)
-            in_new_process(write, path)
-            options = [] if name.startswith("LIBSVM") else ["--label", "y"]
-            cost = in_new_process(train, path, options)
-            result = "learned" if Path(f"{path}.koil").exists() else "refused"
-            rows.append(
-                [name, result, f"{cost.cpu_seconds:.1f}", f"{cost.peak_mb:.0f}"]
-            )
+    for name, path in paths.items():
+        options = [] if name.startswith("LIBSVM") else ["--label", "y"]
+        cost = in_new_process(train, path, options)
+        result = "learned" if Path(f"{path}.koil").exists() else "refused"
+        rows.append([name, result, f"{cost.cpu_seconds:.1f}", f"{cost.peak_mb:.0f}"])
     table = report.table(["File", "Result", "CPU seconds", "Peak MB"], rows)
     return f"{table}\n\n{report.machine('pyarrow')}"
 

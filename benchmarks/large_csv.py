@@ -16,7 +16,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -64,7 +64,7 @@ def parse_and_fit(path: Path) -> None:
     make_learner("bayes").fit(X, table["label"].to_numpy())
 
 
-def _cost_of(job: Callable[..., None], *arguments: Any) -> Cost:
+def _cost_of(job: Callable[..., None], *arguments: object) -> Cost:
     started, cpu_started = time.perf_counter(), time.process_time()
     job(*arguments)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
@@ -75,7 +75,7 @@ def _cost_of(job: Callable[..., None], *arguments: Any) -> Cost:
     )
 
 
-def in_new_process(job: Callable[..., None], *arguments: Any) -> Cost:
+def in_new_process(job: Callable[..., None], *arguments: object) -> Cost:
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
         return pool.submit(_cost_of, job, *arguments).result()
 
@@ -109,8 +109,8 @@ def measure(folder: Path, n_rows: int, rounds: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--write", action="store_true", help="update the docs")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

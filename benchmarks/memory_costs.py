@@ -36,10 +36,12 @@ def shards() -> Iterator[Row]:
 
 
 def codes() -> Iterator[Row]:
-    text = load_table("amazon_access")
-    whole = text._replace(frame=text.frame.astype(int))
-    first, second = (table.judge(live_scores(table))[0] for table in (whole, text))
-    yield "amazon_access as whole numbers", "as text", first, second
+    table = load_table("amazon_access")
+    whole, text = (
+        table.judge(live_scores(table, **hints))[0]
+        for hints in ({}, {"categories": list(table.frame)})
+    )
+    yield "amazon_access as whole numbers", "as categories", whole, text
 
 
 def numbers() -> Iterator[Row]:

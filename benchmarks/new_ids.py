@@ -1,4 +1,4 @@
-"""Ten million payments with IDs that never return: time, memory and AUC stay flat."""
+"""Millions of IDs: a small memory stays flat, and a large one holds them all."""
 
 import argparse
 import time
@@ -15,7 +15,7 @@ from koil import Detector
 
 BATCH = 50_000
 N_TERMINALS = 5000
-HEADER = ("rows so far", "us a row", "resident MB", "evictions", "AUC")
+HEADER = ("memory", "entities", "us a row", "MB added", "evicted", "AUC")
 
 
 def batch(index: int) -> tuple[pd.DataFrame, NDArray[np.bool_]]:
@@ -35,35 +35,40 @@ def batch(index: int) -> tuple[pd.DataFrame, NDArray[np.bool_]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--rows", type=int, default=2_000_000)
     parser.add_argument("--write", action="store_true", help="update the docs")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
 
-    detector = Detector(categories=["session"], random_state=0)
-    per_tenth, rows = max(args.rows // BATCH // 10, 1), []
-    for tenth in range(10):
-        seconds, aucs = 0.0, []
-        for index in range(tenth * per_tenth, (tenth + 1) * per_tenth):
-            frame, y = batch(index)
-            start = time.process_time()
+    detectors = {
+        "default": Detector(categories=["session"], random_state=0),
+        "1 GB": Detector(categories=["session"], memory_size=10**9, random_state=0),
+    }
+    seconds, added, aucs = np.zeros((3, len(detectors)))
+    process, n_batches = psutil.Process(), max(args.rows // BATCH, 1)
+    for index in range(n_batches):
+        frame, y = batch(index)
+        for i, detector in enumerate(detectors.values()):
+            start, resident = time.process_time(), process.memory_info().rss
             scores = detector.test_then_train(frame, y)
-            seconds += time.process_time() - start
-            aucs.append(roc_auc_score(y, scores))
-        fullness = detector.health()["memory"]
-        rows.append(
-            [
-                f"{(tenth + 1) * per_tenth * BATCH:,}",
-                f"{1e6 * seconds / per_tenth / BATCH:.1f}",
-                f"{psutil.Process().memory_info().rss / 1e6:.0f}",
-                f"{fullness['evicted_beliefs'] + fullness['evicted_histories']:,}",
-                f"{np.mean(aucs):.3f}",
-            ]
-        )
-        print(*rows[-1], sep="\t", flush=True)
+            seconds[i] += time.process_time() - start
+            added[i] += process.memory_info().rss - resident
+            aucs[i] += roc_auc_score(y, scores) / n_batches
+    rows = [
+        [
+            name,
+            f"{n_batches * BATCH:,}",
+            f"{1e6 * seconds[i] / n_batches / BATCH:.1f}",
+            f"{added[i] / 1e6:.0f}",
+            f"{detector.health()['memory']['evicted_histories']:,}",
+            f"{aucs[i]:.3f}",
+        ]
+        for i, (name, detector) in enumerate(detectors.items())
+    ]
+    text = f"{report.table(HEADER, rows)}\n\n{report.machine()}"
+    print(text)
     if args.write:
-        text = report.table(HEADER, [rows[0], rows[-1]])
-        report.write_section("memory.md", "new-ids", f"{text}\n\n{report.machine()}")
+        report.write_section("memory.md", "new-ids", text)
 
 
 if __name__ == "__main__":

@@ -42,11 +42,11 @@ def files(n_rows: int) -> Iterator[tuple[str, bytes, Peer]]:
     clean = written(partial(csv.write_csv, table))
     yield "CSV, 10 numbers", clean, csv_peer()
     german = clean.replace(b",", b";").replace(b".", b",").replace(b"\n", b"\r\n")
-    yield "the same with decimal commas and CRLF", german, csv_peer(";", ",")
+    yield "with decimal commas, CRLF", german, csv_peer(";", ",")
     untidy = clean.replace(b",1\n", b",1\n\n").replace(b",", b", ")
-    yield "the same with spaces and blank rows", untidy, csv_peer()
+    yield "with spaces, blank rows", untidy, csv_peer()
     parquet = written(partial(pq.write_table, table))
-    yield "the same in Parquet", parquet, partial(pq.read_table, use_threads=False)
+    yield "as Parquet", parquet, partial(pq.read_table, use_threads=False)
 
     payments = {
         "time": np.datetime64("2024-01-01T00:00:00") + 37 * np.arange(n_rows),
@@ -56,20 +56,20 @@ def files(n_rows: int) -> Iterator[tuple[str, bytes, Peer]]:
         "y": y,
     }
     mixed = written(partial(csv.write_csv, pa.table(payments)))
-    yield "CSV, a time, 2 texts and a number", mixed, csv_peer()
+    yield "CSV, 4 mixed columns", mixed, csv_peer()
 
     frame = pa.table(payments).to_pandas().astype({"time": str})
     lines = frame.to_json(orient="records", lines=True).encode()
     one_thread = json.ReadOptions(use_threads=False)
     yield (
-        "the same in JSON Lines",
+        "as JSON Lines",
         lines,
         partial(json.read_json, read_options=one_thread),
     )
 
     X = sparse.random(n_rows, 300, 0.04, "csr", random_state=rng).ceil()
     libsvm = written(partial(dump_svmlight_file, X, y))
-    yield "LIBSVM, 12 values a row", libsvm, load_svmlight_file
+    yield "LIBSVM, 12 values", libsvm, load_svmlight_file
 
 
 def stream(file: io.BytesIO, label: str | None) -> None:
@@ -89,13 +89,13 @@ def measure(n_rows: int) -> str:
         )
         ratio = timing.median_ratio(times, peer_times)
         rows.append([name, f"{np.median(times) / n_rows * 1e6:.2f}", f"{ratio:.1f}x"])
-    table = report.table(["File", "us a row", "Time against the peer"], rows)
+    table = report.table(["File", "us a row", "Time over peer's"], rows)
     return f"{table}\n\n{n_rows:,} rows, from memory. {report.machine('pyarrow')}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=500_000)
+    parser.add_argument("--rows", type=int, default=300_000)
     parser.add_argument("--write", action="store_true", help="update the docs")
     args = parser.parse_args()
     warnings.simplefilter("ignore", koil.io.InputWarning)  # Too many shops.

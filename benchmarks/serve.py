@@ -1,24 +1,31 @@
-"""`koil serve` under wrk on loopback, against an empty route on the same stack.
+"""`koil serve` under wrk on loopback, against an empty route.
 
-python -m benchmarks.serve [--seconds 6] [--events 1000000] [--write]
+python -m benchmarks.serve [--seconds 6] [--waiting 1000000] [--write]
+
+The empty route is a `Starlette` application with one POST route, which returns an empty
+`Response` and does not read the body. It runs on uvicorn with httptools and uvloop,
+with no log, lifespan or proxy headers, and gets the same requests. koil has the same
+parser and loop but neither framework, so an empty answer from its own `Connection` is
+measured too.
 """
 
 import argparse
+import asyncio
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from http.client import HTTPConnection
+from functools import partial
 from pathlib import Path
-from typing import Any
 
+import pandas as pd
 import psutil
 import uvicorn
+import uvloop
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
@@ -26,12 +33,14 @@ from starlette.routing import Route
 
 from benchmarks.report import machine, table, write_section
 from koil import Detector
+from koil._serve.connection import Call, Connection
 from koil._serve.guard import Guard
-from koil._serve.server import configure, find_address, listen, url_of
+from koil._serve.server import find_address, listen, url_of
 from koil.datasets import payment_stream
 
 CONNECTIONS = 32
 ROWS = 20_000
+OFTEN = "--checkpoint-every", "2"
 
 # Every event has a new ID, and time goes on. If asked, each request for an event is
 # followed by one for the label of the event 1,000 before it.
@@ -100,20 +109,40 @@ class Target:
         self.n_sent += int(n) + 2 * CONNECTIONS
         return Load(n, took, p99, slowest, cpu_seconds)
 
-    def health(self) -> dict[str, Any]:
-        connection = HTTPConnection(self.url.removeprefix("http://"))
-        connection.request("GET", "/health")
-        return json.load(connection.getresponse())
+
+class Nothing:
+    def screen(self, call: Call) -> None:
+        pass
+
+    def handle(self, call: Call) -> None:
+        call.answer(200, b"", b"")
 
 
-def serve_nothing() -> None:
-    async def nothing(request: Request) -> Response:
+def serve_nothing(kind: str) -> None:
+    async def route(request: Request) -> Response:
         return Response()
 
-    app = Starlette(routes=[Route("/events", nothing, methods=["POST"])])
+    async def serve_bare() -> None:
+        connect = partial(Connection, Nothing(), set())
+        server = await asyncio.get_running_loop().create_server(connect, sock=listener)
+        await server.serve_forever()
+
     listener = listen(*find_address("127.0.0.1", 0, Guard("", b"")))
     print(url_of(listener), flush=True)
-    uvicorn.Server(configure(app)).run([listener])
+    if kind == "bare":
+        uvloop.run(serve_bare())
+    config = uvicorn.Config(
+        Starlette(routes=[Route("/events", route, methods=["POST"])]),
+        http="httptools",
+        loop="uvloop",
+        ws="none",
+        lifespan="off",
+        log_level="error",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+    )
+    uvicorn.Server(config).run([listener])
 
 
 @contextmanager
@@ -132,17 +161,26 @@ def started(folder: Path, *arguments: str) -> Iterator[Target]:
             process.kill()
 
 
-def koil_serve(folder: Path, name: str, *flags: str) -> Any:
-    model = str(shutil.copy(folder / "trained.koil", folder / name))
+def koil_serve(folder: Path, name: str, *flags: str) -> AbstractContextManager[Target]:
+    model = str(folder / name)
     return started(folder, "koil", "serve", model, "--port", "0", *flags)
 
 
-def prepare(folder: Path) -> None:
+def prepare(folder: Path, n_waiting: int) -> None:
     stream = payment_stream(batch_size=ROWS, random_state=0)
     detector = Detector(alert_rate=0.01, random_state=0).fit(*next(stream))
-    detector.save(folder / "trained.koil")
+    for name in ("events.koil", "labels.koil"):
+        detector.save(folder / name)
+    records, labels = next(stream)
+    frame = pd.DataFrame(records)
+    for first in range(0, n_waiting, ROWS):
+        frame["time"] = pd.to_datetime(
+            1.9e9 - n_waiting + first + frame.index, unit="s"
+        )
+        detector.observe(frame, id=range(first, first + ROWS))
+    detector.save(folder / "full.koil")
     with open(folder / "records", "w") as file:
-        for record, y in zip(*next(stream), strict=True):
+        for record, y in zip(records, labels, strict=True):
             del record["time"]
             print(y, json.dumps(record)[1:], file=file)
     (folder / "load.lua").write_text(SCRIPT)
@@ -151,21 +189,22 @@ def prepare(folder: Path) -> None:
 def measure_rates(folder: Path, seconds: int) -> str:
     """In turns, so that a busy moment falls on all alike."""
     with (
-        started(folder, "benchmarks.serve", "--empty") as empty,
+        started(folder, "benchmarks.serve", "--empty", "route") as empty,
+        started(folder, "benchmarks.serve", "--empty", "bare") as bare,
         koil_serve(folder, "events.koil") as events,
-        koil_serve(folder, "labels.koil", "--checkpoint-every", "2") as labels,
+        koil_serve(folder, "labels.koil", *OFTEN) as labels,
     ):
         targets = {
-            "an empty route": empty,
+            "an empty Starlette route on uvicorn": empty,
+            "an empty answer from koil's server": bare,
             "events": events,
             "events and labels, saving every 2 s": labels,
         }
         loads: dict[str, list[Load]] = {name: [] for name in targets}
-        for _ in range(3):
+        for _ in range(2):
             for name, target in targets.items():
-                loads[name].append(
-                    target.load(max(seconds // 3, 1), with_labels=target is labels)
-                )
+                load = target.load(max(seconds // 2, 1), with_labels=target is labels)
+                loads[name].append(load)
     rows, rates = [], []
     for name, runs in loads.items():
         n_requests = sum(run.n_requests for run in runs)
@@ -180,43 +219,32 @@ def measure_rates(folder: Path, seconds: int) -> str:
     return table(header, rows)
 
 
-def measure_memory(folder: Path, n_events: int) -> str:
-    """With the store full, and each event learned as it leaves."""
-    sizes = []
-    loads: list[Load] = []
-    with koil_serve(folder, "long.koil", "--negative-after", "99000") as server:
-        while (n_sent := sum(load.n_requests for load in loads)) < n_events:
-            loads.append(server.load(5))
-            sizes.append((n_sent, server.process.memory_info().rss / 1e6))
-        n_saves = server.health()["saves"]
-    peaks = [
-        max(size for n, size in sizes if n <= n_events * part / 4) for part in (2, 3, 4)
-    ]
+def measure_saves(folder: Path, n_waiting: int) -> str:
+    with koil_serve(folder, "full.koil", *OFTEN) as server:
+        slowest = server.load(6, with_labels=True).slowest_ms
     return (
-        f"Over {n_events:,} events, with 99,000 waiting and {n_saves} saves, memory "
-        f"had peaked at {peaks[0]:.0f} MB halfway, {peaks[1]:.0f} MB at three quarters "
-        f"and {peaks[2]:.0f} MB at the end. The slowest answer, during a save, took "
-        f"{max(load.slowest_ms for load in loads):.0f} ms."
+        f"With {n_waiting:,} events waiting, the slowest answer during saves took "
+        f"{slowest:.0f} ms."
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=9, help="for each rate")
-    parser.add_argument("--events", type=int, default=1_000_000, help="for the memory")
+    parser.add_argument("--seconds", type=int, default=6, help="for each rate")
+    parser.add_argument("--waiting", type=int, default=1_000_000, help="during saves")
     parser.add_argument("--write", action="store_true", help="update the docs")
-    parser.add_argument("--empty", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--empty", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.empty:
-        serve_nothing()
+        serve_nothing(args.empty)
         return
     with tempfile.TemporaryDirectory() as name:
-        prepare(folder := Path(name))
+        prepare(folder := Path(name), args.waiting)
         parts = [measure_rates(folder, args.seconds)] if args.seconds else []
-        parts += [measure_memory(folder, args.events)] if args.events else []
+        parts += [measure_saves(folder, args.waiting)] if args.waiting else []
     print(text := "\n\n".join([*parts, machine("uvicorn")]))
     if args.write:
-        write_section("detector-speed.md", "serve", text)
+        write_section("serving.md", "serve", text)
 
 
 if __name__ == "__main__":

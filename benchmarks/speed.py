@@ -1,53 +1,93 @@
 """Time koil against its rivals in turns, on hard and on easy streams."""
 
 import argparse
-from statistics import geometric_mean
+import time
+from statistics import geometric_mean, median
+from unittest.mock import patch
 
-from benchmarks import growth, report
+from benchmarks import report
 from benchmarks.data import EASY_SETS, HARD_SETS, SPEED_SETS
-from benchmarks.models import LEARNERS, learner_title, make_learner
+from benchmarks.models import learner_title, make_learner
 from benchmarks.races import RACES, Outcome, prepared
-from benchmarks.timing import multiply_adds_a_second
+from benchmarks.timing import multiply_adds_a_second, seconds
+from koil._core.bayesian import learner as bayesian
 
 # By race, learner and data.
 Outcomes = dict[tuple[str, str, str], Outcome]
 
+LEARNERS = ("bayes", "koil")  # the ensemble is timed with the peers
+N_VECTORS = 2 * make_learner("koil").budget
 MULTIPLY_ADDS_IN_EXP = 14
 
 
 def kernel_row_limit(n_features: int, rate: float) -> float:
     """The microseconds that a full Gaussian kernel row would take at this peak rate."""
-    n_vectors = 2 * make_learner("koil").budget
-    return 1e6 * n_vectors * (n_features + MULTIPLY_ADDS_IN_EXP) / rate
+    return 1e6 * N_VECTORS * (n_features + MULTIPLY_ADDS_IN_EXP) / rate
 
 
 def means(outcomes: Outcomes) -> str:
     rows = []
     for name, race in RACES.items():
-        for learner in race.learners:
+        for learner in LEARNERS:
             found = {data: outcomes[name, learner, data] for data in SPEED_SETS}
             ratios = [
                 f"{geometric_mean(1 / found[data].cost for data in group):.2f}"
-                for group in (HARD_SETS, EASY_SETS, SPEED_SETS)
+                for group in (HARD_SETS, EASY_SETS)
             ]
-            time = f"{geometric_mean(each.ours for each in found.values()):.2f}"
-            rows.append([race.task, learner_title(learner), time, race.rival, *ratios])
-    header = ["task", "learner", "µs a row", "against", "hard", "easy", "all"]
+            cost = f"{geometric_mean(each.ours for each in found.values()):.2f}"
+            rows.append([race.task, learner_title(learner), cost, race.rival, *ratios])
+    header = ["task", "learner", "µs a row", "against", "hard", "easy"]
     return f"{report.table(header, rows)}\n\n{report.machine('river')}"
 
 
-def set_by_set(outcomes: Outcomes, limits: dict[str, float]) -> str:
-    columns = {
-        f"{title}, {task}": (race, learner)
-        for race, task in [("fit", "`fit`"), ("score", "scoring")]
-        for learner, title in [("bayes", "Bayesian"), ("koil", "KOIL")]
-    }
+def set_by_set(outcomes: Outcomes) -> str:
+    rows = [
+        [data, *(f"{1 / outcomes['fit', key, data].cost:.1f}" for key in LEARNERS)]
+        for data in SPEED_SETS
+    ]
+    return report.table(["data", *map(learner_title, LEARNERS)], rows)
+
+
+def seconds_by_part(data: str) -> tuple[float, float, float]:
+    """Of a Bayesian `fit`: scoring the rows, rebases, and the rest."""
+    X, y, *_ = prepared(data).head(RACES["fit"].max_rows)
+    model, spent, plain = make_learner("bayes"), [], vars(bayesian)["Rebase"]
+
+    class TimedRebase:
+        def __init__(self, old: object) -> None:
+            self.start, self.rebase = time.process_time(), plain(old)
+            self.changes = self.rebase.changes
+
+        def finish(self, *arguments: object) -> object:
+            new = self.rebase.finish(*arguments)
+            spent.append(time.process_time() - self.start)
+            return new
+
+    with patch.object(bayesian, "Rebase", TimedRebase):
+        whole = seconds(lambda: model.fit(X, y))
+    scoring = seconds(lambda: model.decision_function(X))
+    return (
+        scoring / len(y),
+        sum(spent) / len(y),
+        (whole - scoring - sum(spent)) / len(y),
+    )
+
+
+def parts(rate: float, rounds: int) -> str:
     rows = []
-    for data, limit in limits.items():
-        found = [outcomes[race, learner, data] for race, learner in columns.values()]
-        cells = [f"{each.ours:.2f} ({1 / each.cost:.1f}×)" for each in found]  # noqa: RUF001
-        rows.append([data, f"{limit:.2f}", *cells])
-    return report.table(["data", "limit", *columns], rows)
+    for data in HARD_SETS:
+        limit = kernel_row_limit(prepared(data).X_train.shape[1], rate)
+        runs = [seconds_by_part(data) for _ in range(rounds)]
+        scoring, *others = (1e6 * median(part) for part in zip(*runs, strict=True))
+        rows.append(
+            [data, f"{scoring:.2f} ({limit:.2f})", *(f"{t:.2f}" for t in others)]
+        )
+    table = report.table(["data", "scoring (limit)", "rebases", "the rest"], rows)
+    return (
+        f"{table}\n\nAt that rate an update, of 1.5 N² multiply-adds, takes at least "
+        f"{1.5e6 * N_VECTORS**2 / rate:.1f} µs, and a rebase, of 3 N³, "
+        f"{3e3 * N_VECTORS**3 / rate:.1f} ms."
+    )
 
 
 def main() -> None:
@@ -68,12 +108,11 @@ def main() -> None:
         [name for name in kind if name in args.only] or list(kind)
         for kind in (SPEED_SETS, RACES, LEARNERS)
     )
-    outcomes, limits, rate = {}, {}, multiply_adds_a_second()
+    outcomes, rate = {}, multiply_adds_a_second()
     for data in data_sets:
-        limits[data] = kernel_row_limit(prepared(data).X_train.shape[1], rate)
-        print(f"{data}: a kernel row takes at least {limits[data]:.2f} µs")
+        print(data)
         for name in races:
-            for learner in (each for each in RACES[name].learners if each in learners):
+            for learner in learners:
                 outcome = RACES[name].run(learner, data, args.rounds, args.rows)
                 outcomes[name, learner, data] = outcome
                 times = f"{outcome.ours:.2f} µs against {outcome.rival:.2f}"
@@ -82,10 +121,13 @@ def main() -> None:
     if not args.only:
         tables = {
             "speed": means(outcomes),
-            "speed by set": set_by_set(outcomes, limits),
+            "speed by set": set_by_set(outcomes),
+            "parts": parts(rate, args.rounds),
         }
-        growth.publish(tables.items(), write=args.write)
-        growth.publish(growth.tables(learners), write=args.write)
+        for name, text in tables.items():
+            print(f"\n{text}")
+            if args.write:
+                report.write_section("performance.md", name, text)
 
 
 if __name__ == "__main__":

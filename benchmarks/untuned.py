@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 import koil
 from benchmarks import report
 from benchmarks.data import PAPER_SETS, STREAMS, Split, splits
-from koil._rankers.scaled import ScaledRanker
+from koil._model.scaled import ScaledRanker
 
 Scorer = Callable[[str, Split, int], NDArray[np.float64]]
 

@@ -30,7 +30,7 @@ INTRODUCTION = """\
 # API reference
 
 Made by `docs/make_api.py`. What classes and functions share is described where it first
-appears. `help()` gives each docstring whole, with types, results and errors.
+appears. `help()` gives each docstring whole, with details, types, results and errors.
 """
 
 
@@ -60,7 +60,6 @@ def describe(name: str, member: Any, seen: set[object]) -> list[str]:
         f"### {name}",
         call if signature(member) else "",
         doc.short_description or "",
-        doc.long_description or "",
         "\n".join(bullets),
     ]
 
@@ -80,15 +79,15 @@ def is_public(cls: type) -> bool:
 
 
 def entries(doc: Docstring, seen: set[object]) -> Iterator[str]:
-    """The parameters and attributes of which there is something new to say."""
+    """In brief, the parameters and attributes with something new to say."""
     for entry in doc.params:
         dot = "." if entry.args[0] == "attribute" else ""
         choices = re.match(r"\{.*\}", entry.type_name or "")
-        text = one_line(entry.description or "")
+        text = re.split(r"(?<=\.) (?=[A-Z`\"])", one_line(entry.description or ""))[0]
         line = f"- `{dot}{entry.arg_name}`"
         line += f" ({choices[0][1:-1]})" if choices else ""
         line += f": {text}" if text else ""
-        if (text or choices or dot) and line not in seen:
+        if (text or choices) and line not in seen:
             seen.add(line)
             yield line
 
@@ -105,8 +104,9 @@ def members(cls: type, seen: set[object]) -> Iterator[str]:
         added_by_sklearn = name.startswith("set_") and name.endswith("_request")
         if added_by_sklearn or f"\n{name} :" in inspect.cleandoc(cls.__doc__ or ""):
             continue
-        doc = parse(member.__doc__, DocstringStyle.NUMPYDOC)
-        text = one_line(f"{doc.short_description} {doc.long_description or ''}")
+        if ":meta private:" in member.__doc__:
+            continue
+        text = parse(member.__doc__, DocstringStyle.NUMPYDOC).short_description
         line = f"- `.{name}{signature(member) if callable(member) else ''}`: {text}"
         if line in seen:
             shared.append(f"`.{name}`")

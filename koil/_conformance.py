@@ -4,14 +4,13 @@ import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
 
-from koil._core.pairwise.learner import PairwiseLearner
+from koil._core.pairwise import PairwiseLearner
 from koil._core.policy import CompiledPolicy
+from koil._core.state import State
 
 
 def require(holds: object, plugin: object, rule: str) -> None:
@@ -43,7 +42,9 @@ def sample_rows(n_features: int) -> tuple[NDArray[np.float64], NDArray[np.uint8]
     return X, (rng.random(300) < 0.2 + 0.3 * X[:, 0]).astype(np.uint8)
 
 
-def check_parameters(plugin: Any) -> None:
+def check_parameters(plugin: object) -> None:
+    from sklearn.base import clone
+
     if hasattr(plugin, "get_params"):
         with blaming(plugin, "must store each parameter, unchanged, under its name"):
             clone(plugin)
@@ -61,7 +62,7 @@ def check_in_learner(
     X, sides = sample_rows(n_features)
 
     def learn(sparse: bool, pause_at: int | None = None) -> PairwiseLearner:
-        settings: dict[str, Any] = {
+        settings: State = {
             "n_features": n_features,
             "sparse": sparse,
             "kernel": kernel or _gaussian,
@@ -97,7 +98,7 @@ def check_in_learner(
     return [dense, sparse]
 
 
-def _round_trip(state: dict[str, Any]) -> dict[str, Any]:
+def _round_trip(state: State) -> State:
     try:
         return pickle.loads(pickle.dumps(state))
     except (pickle.PicklingError, AttributeError):

@@ -1,8 +1,10 @@
 """Checks of constructor parameters, with messages that name the parameter."""
 
+import json
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
@@ -52,3 +54,19 @@ def check_flag(name: str, value: object) -> bool:
     if isinstance(value, bool | np.bool_):
         return bool(value)
     raise ParameterError(name, "True or False", value)
+
+
+def as_json(metadata: object) -> dict[str, Any]:
+    """A copy of `metadata` as it will come back from a file."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, np.generic | np.ndarray) and value.dtype.kind in "biufU":
+            return value.tolist()
+        raise TypeError(f"it holds a {type(value).__name__}")
+
+    if not isinstance(metadata, Mapping):
+        raise TypeError(f"metadata must be a dict, not {type(metadata).__name__}.")
+    try:
+        return json.loads(json.dumps(dict(metadata), default=plain))
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"metadata cannot be written as JSON: {error}.") from error

@@ -4,16 +4,17 @@ import re
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from itertools import product
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.pipeline import Pipeline
 
+from koil._core.state import State
 from koil._parameters import ParameterError, check_flag, check_real
-from koil.kernels._base import make_kernel
+from koil._plugins import make_kernel
 
 __all__ = ["KOILSearchCV"]
 
@@ -75,13 +76,13 @@ class KOILSearchCV(BaseSearchCV):
 
     def __init__(
         self,
-        estimator: Any,
+        estimator: BaseEstimator,
         *,
         Cs: ArrayLike | None = None,
         gammas: ArrayLike | None = None,
         exhaustive: bool = False,
         scoring: str | Callable[..., float] = "roc_auc",
-        cv: Any = 5,
+        cv: object = 5,
         n_jobs: int | None = -1,
         refit: bool | Callable[..., int] = True,
         verbose: int = 0,
@@ -101,7 +102,7 @@ class KOILSearchCV(BaseSearchCV):
         self.gammas = gammas
         self.exhaustive = exhaustive
 
-    def _run_search(self, evaluate_candidates: Callable[..., Any]) -> None:
+    def _run_search(self, evaluate_candidates: Callable[..., State]) -> None:
         if not isinstance(self.scoring, str) and not callable(self.scoring):
             raise ParameterError("scoring", "one metric, or a function", self.scoring)
         fixed, axes = self._grid()
@@ -110,7 +111,7 @@ class KOILSearchCV(BaseSearchCV):
         points = list(product(*(_first_indices(n, thin) for n in shape)))
         tried: list[_Point] = []
 
-        def candidate(point: _Point) -> dict[str, Any]:
+        def candidate(point: _Point) -> State:
             pairs = zip(axes.items(), point, strict=True)
             return fixed | {name: values[i] for (name, values), i in pairs}
 
@@ -134,7 +135,7 @@ class KOILSearchCV(BaseSearchCV):
                 "both classes, or pass error_score='raise' to see why fits fail."
             )
 
-    def _grid(self) -> tuple[dict[str, Any], Mapping[str, list[float]]]:
+    def _grid(self) -> tuple[State, Mapping[str, list[float]]]:
         """The parameters that all candidates share, and the values of the others."""
         prefix, learner = _find_learner(self.estimator)
         params = learner.get_params(deep=False)
@@ -142,7 +143,7 @@ class KOILSearchCV(BaseSearchCV):
             raise ValueError(f"{type(learner).__name__} has no parameter C to tune.")
         axes = {f"{prefix}C": _check_axis("Cs", self.Cs)}
 
-        kernel: Any = params.get("kernel")
+        kernel = params.get("kernel")
         fixed = {}
         if isinstance(kernel, str):  # a name has no parameters to set
             kernel = fixed[f"{prefix}kernel"] = make_kernel(kernel)
@@ -154,7 +155,7 @@ class KOILSearchCV(BaseSearchCV):
         return fixed, axes
 
 
-def _find_learner(estimator: Any) -> tuple[str, Any]:
+def _find_learner(estimator: BaseEstimator) -> tuple[str, BaseEstimator]:
     """The last step of nested pipelines, and the prefix of its parameters."""
     prefix = ""
     while isinstance(estimator, Pipeline):
@@ -163,12 +164,12 @@ def _find_learner(estimator: Any) -> tuple[str, Any]:
     return prefix, estimator
 
 
-def _check_axis(name: str, values: Any) -> list[float]:
+def _check_axis(name: str, values: ArrayLike | None) -> list[float]:
     if values is None:
         return list(_PAPER_RANGE)
-    if np.ndim(values) != 1 or len(values) == 0:
+    if np.ndim(values) != 1 or np.size(values) == 0:
         raise ParameterError(name, "None or a list of one or more numbers", values)
-    return sorted({check_real(name, value) for value in values})
+    return sorted({check_real(name, value) for value in np.asarray(values, object)})
 
 
 def _first_indices(length: int, thin: bool) -> range:
@@ -176,7 +177,7 @@ def _first_indices(length: int, thin: bool) -> range:
 
 
 def _untried_neighbours(
-    tried: Sequence[_Point], scores: Any, shape: Sequence[int]
+    tried: Sequence[_Point], scores: NDArray[np.float64], shape: Sequence[int]
 ) -> list[_Point]:
     """The points next to the best ones, diagonals included."""
     best_first = np.argsort(-scores, kind="stable")  # NaN goes last

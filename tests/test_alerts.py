@@ -1,5 +1,6 @@
 import json
 import pickle
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -72,12 +73,135 @@ def test_late_labels_hold_the_rate_without_swinging(delay):
     assert threshold.n_alerts == alerts[~IS_POSITIVE & (ROW % 50 > 0)].sum()
 
 
+def test_scores_that_are_no_probits_wait_for_their_labels():
+    for scores in (NOISE + 20 * IS_POSITIVE, NOISE + 20 * IS_POSITIVE - 30):
+        threshold = AlertThreshold(false_positive_rate=0.01)
+        alerts, y = (
+            threshold.run(scores, late_labels(5000))[30_000:],
+            IS_POSITIVE[30_000:],
+        )
+        assert alerts[~y].mean() == pytest.approx(0.01, rel=0.2)
+        assert alerts[y].all()
+
+
 def test_a_flood_while_labels_are_late_is_not_followed_by_silence():
     scores = NOISE + 10 * (ROW > 20_000)
     alerts = AlertThreshold(false_positive_rate=0.01).run(scores, late_labels(5000))
     assert alerts[20_001:25_000].all()
     assert alerts[30_000:40_000].mean() > 0.001
     assert alerts[50_000:].mean() == pytest.approx(0.01, rel=0.3)
+
+
+def calibrated_stream():
+    """Probits that drift and leap, with an attack, and labels drawn from them."""
+    scores = 0.6 * NOISE - 2.5 + 0.4 * np.sin(ROW / 5000) + 0.8 * (ROW > 70_000)
+    scores[40_000:41_000] = 3
+    return scores, np.random.default_rng(3).normal(size=N) < scores
+
+
+def reports_alone(y, n=N):
+    """Each row is presumed negative after a wait, and a later report takes it back."""
+    wait, delay = 1 + np.random.default_rng(4).lognormal(7, 1, (2, n)).astype(int)
+    y, rows = y[:n], ROW[:n]
+    presumed = rows[~y | (wait < delay)]
+    wrong, reported = presumed[y[presumed]], rows[y]
+    sizes = len(presumed), len(wrong), len(reported)
+    rows = np.concatenate([presumed, wrong, reported])
+    due = rows + np.concatenate([wait[presumed], delay[wrong], delay[reported]])
+    order = np.argsort(due, kind="stable")[: np.count_nonzero(due <= n)]
+    return SimpleNamespace(
+        rows=rows[order],
+        n_scored=due[order],
+        y=np.repeat([0, 0, 1], sizes)[order],
+        weights=np.repeat([1, -1, 1], sizes)[order],
+    )
+
+
+@pytest.mark.parametrize(
+    ("feed", "probit"),
+    [("late", True), ("late", False), ("reports", True), ("alerts", True)],
+)
+def test_any_feed_of_labels_holds_the_rate_and_an_attack_alerts(feed, probit):
+    scores, y = calibrated_stream()
+    threshold = AlertThreshold(false_positive_rate=0.01, probit=probit)
+    if feed == "reports":
+        alerts = threshold.run(scores, reports_alone(y), earlier_ages=())
+    else:
+        alerts = np.zeros(N, dtype=bool)
+        for row in range(N):
+            alerts[row], old = threshold.decide(scores[row]), row - 5000
+            if old >= 0 and (feed == "late" or alerts[old]):
+                threshold.count(scores[old], alerts[old], y[old], age=5000)
+    assert alerts[~y].mean() == pytest.approx(0.01, rel=0.2)
+    assert alerts[70_000:80_000][~y[70_000:80_000]].mean() < 0.02
+    assert alerts[40_000:41_000].mean() > 0.99
+
+
+def test_probabilities_hold_the_rate_with_no_label_at_all():
+    scores, y = calibrated_stream()
+    threshold = AlertThreshold(false_positive_rate=0.01, probit=True)
+    alerts = np.array([threshold.decide(score) for score in scores])
+    assert alerts[~y].mean() == pytest.approx(0.01, rel=0.15)
+
+
+def test_labels_put_false_probabilities_right():
+    scores, y = calibrated_stream()
+    threshold = AlertThreshold(false_positive_rate=0.01, probit=True)
+    labels = SimpleNamespace(rows=ROW[:-500], n_scored=ROW[500:] + 1, y=y[:-500])
+    alerts = threshold.run(scores + 1, labels, earlier_ages=())
+    assert alerts[~y].mean() == pytest.approx(0.01, rel=0.3)
+
+
+def test_a_label_taken_back_leaves_no_trace():
+    scores, _ = calibrated_stream()
+    threshold = AlertThreshold(false_positive_rate=0.01, probit=True)
+    alerts = [threshold.decide(score) for score in scores[:30_000]]
+    untouched = pickle.loads(pickle.dumps(threshold))
+    for weight in (1, -1):
+        for row in np.flatnonzero(alerts[:-1]):
+            threshold.count(scores[row], True, row % 2, 29_999 - row, weight)
+    assert threshold.n_counted == threshold.n_alerts == 0
+    later = scores[30_000:60_000]
+    assert [*map(threshold.decide, later)] == [*map(untouched.decide, later)]
+
+
+@pytest.mark.parametrize("probit", [True, False])
+def test_ages_and_corrections_in_batches_are_those_of_single_calls(probit):
+    n, chunk = 12_000, 700
+    scores, y = calibrated_stream()
+    scores, labels = scores[:n].round(1), reports_alone(y, n)
+    single, batch = (
+        AlertThreshold(false_positive_rate=0.02, probit=probit) for _ in range(2)
+    )
+    expected, alerts = [], []
+    for row, n_scored, y, weight in zip(*vars(labels).values(), strict=True):
+        expected.extend(map(single.decide, scores[len(expected) : n_scored]))
+        single.count(scores[row], expected[row], y, n_scored - 1 - row, weight)
+    expected.extend(map(single.decide, scores[len(expected) :]))
+    for start in range(0, n, chunk):
+        due = (labels.n_scored > start) & (labels.n_scored <= start + chunk)
+        part = SimpleNamespace(**{key: v[due] for key, v in vars(labels).items()})
+        part.n_scored -= start
+        earlier = scores[:start], alerts, ROW[:start][::-1]
+        alerts.extend(batch.run(scores[start:][:chunk], part, *earlier))
+        batch = AlertThreshold.from_dict(json.loads(json.dumps(batch.to_dict())))
+    assert alerts == expected
+    assert batch.to_dict() == single.to_dict()
+
+
+def test_labels_of_rows_from_before_the_threshold_are_passed_over():
+    threshold = AlertThreshold(false_positive_rate=0.01)
+    threshold.decide(0.0)
+    before = threshold.to_dict()
+    threshold.count(5.0, True, 0, age=1)
+    assert threshold.to_dict() == before
+
+
+def test_rows_that_were_decided_elsewhere_can_be_counted():
+    threshold = AlertThreshold(false_positive_rate=0.01)
+    for score in NOISE[:20_000]:
+        threshold.count(score, threshold.exceeds(score), 0)
+    assert threshold.threshold == pytest.approx(2.326, abs=0.1)
 
 
 def test_late_labels_hold_the_rate_on_scores_that_cycle():
@@ -246,3 +370,22 @@ def test_a_real_learner_on_a_real_stream(data_folder, stream):
     scores = BayesianKOILClassifier(random_state=0).test_then_train(X, y)
     alerts = AlertThreshold(false_positive_rate=0.01).update(scores, y)
     assert 0.007 < alerts[y == -1].mean() < 0.013
+
+
+@pytest.mark.parametrize("stream", ["bank_marketing", "kdd99_r2l_u2r"])
+def test_a_real_stream_in_order_with_late_labels(data_folder, stream):
+    with np.load(data_folder / "streams" / f"{stream}.npz") as arrays:
+        X, y = arrays["X"], arrays["y"]
+    scores = BayesianKOILClassifier(random_state=0).test_then_train(X, y)
+    rows = np.arange(len(y) - 5000)
+    labels = SimpleNamespace(rows=rows, n_scored=rows + 5001, y=y[rows])
+    alerts = AlertThreshold(false_positive_rate=0.01).run(scores, labels)
+    assert 0.007 < alerts[y == -1].mean() < 0.015
+
+
+def test_a_state_of_the_last_release_goes_on_as_it_did():
+    stored = json.loads(Path(__file__).with_name("alerts-0.2.0.json").read_text())
+    threshold = AlertThreshold.from_dict(stored["state"])
+    assert threshold.threshold == stored["threshold"]
+    alerts = threshold.update(STREAMS["waves"][1500:9000], IS_POSITIVE[1500:9000])
+    assert np.flatnonzero(alerts).tolist() == stored["next alerts"]

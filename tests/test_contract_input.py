@@ -290,7 +290,7 @@ def test_a_column_that_is_not_numbers_is_named(Learner, cell):
 def test_a_missing_cell_of_pandas_is_nan(Learner, form, missing):
     model = Learner(budget=5).fit(*ring(100))
     row, plain = form([0.5, missing, 1, -2.5]), [0.5, np.nan, 1, -2.5]
-    if model._accepts_nan:
+    if model.__sklearn_tags__().input_tags.allow_nan:
         assert model.score_one(row) == model.score_one(plain)
         assert model.decision_function(pd.DataFrame([row])) == model.score_one(plain)
         assert model.learn_one(row, 1).n_samples_seen_ == 101

@@ -131,12 +131,19 @@ def test_fit_forgets(Learner):
     assert_array_equal(used.decision_function(X), new.decision_function(X))
 
 
-def test_rows_sorted_by_class_draw_a_warning_and_shuffle_mends_them(Learner):
+def test_a_numpy_integer_is_the_same_seed_as_its_value(Learner):
+    X, y = ring()
+    a, b = (Learner(policy="rs", budget=5, random_state=s) for s in (3, np.int64(3)))
+    assert_array_equal(a.test_then_train(X, y), b.test_then_train(X, y))
+
+
+def test_rows_sorted_by_class_are_shuffled(Learner):
     X, y = ring(1500)
     order = np.argsort(y)
     with pytest.warns(UserWarning, match="sorted by class.*shuffle"):
-        Learner(budget=10).fit(X[order], y[order])
+        told = Learner(random_state=0).fit(X[order], y[order])
     model = Learner(shuffle=True, random_state=0).fit(X[order], y[order])
+    assert_array_equal(told.decision_function(X), model.decision_function(X))
     assert roc_auc_score(y, model.decision_function(X)) > 0.85
 
 

@@ -1,4 +1,4 @@
-"""Weights far from an average of 1 draw a warning, whichever way they come."""
+"""Weights far from an average of 1 are mended by fit, and named in a stream."""
 
 import warnings
 
@@ -30,10 +30,23 @@ def by_rows(model, weights):
 
 
 each_way = pytest.mark.parametrize("learn", [by_fit, by_chunks, by_rows])
+each_stream = pytest.mark.parametrize("learn", [by_chunks, by_rows])
 
 
 @each_learner
-@each_way
+@pytest.mark.parametrize("mean", [1e-300, 1 / 200, 50, 1e307])
+def test_fit_divides_them_by_their_mean(Learner, mean):
+    weights = np.random.default_rng(0).gamma(2, 0.5, len(y))
+    weights /= weights.mean()
+    plain, stray = (
+        with_kernel(Learner, "gaussian", budget=10, random_state=0).fit(X, y, each)
+        for each in (weights, mean * weights)
+    )
+    assert stray.decision_function(X) == pytest.approx(plain.decision_function(X))
+
+
+@each_learner
+@each_stream
 @pytest.mark.parametrize("mean", [1 / 200, 50, 1e4])
 def test_one_warning_names_the_weights(Learner, learn, mean):
     weights = mean * np.random.default_rng(0).gamma(2, 0.5, len(y))
@@ -67,7 +80,7 @@ def test_weights_that_stray_late_in_a_stream(weight):
             model.partial_fit(rows[part], labels[part], sample_weight=weight)
 
 
-@each_way
+@each_stream
 @pytest.mark.parametrize(("weight", "loss"), [(1e200, "hinge"), (1e8, "squared_hinge")])
 def test_a_failed_step_names_large_weights(learn, weight, loss):
     warnings.filterwarnings("ignore", "sample_weight averages")

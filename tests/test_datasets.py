@@ -2,10 +2,18 @@ from collections import Counter
 from itertools import islice
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import average_precision_score
 
-from koil.datasets import make_synthetic, payment_stream, synthetic_stream
+from koil.datasets import (
+    flow_stream,
+    make_synthetic,
+    payment_stream,
+    sensor_stream,
+    synthetic_stream,
+)
 
 
 def take(n_batches, **options):
@@ -69,9 +77,11 @@ def test_an_unknown_set():
         make_synthetic("Syn5")
 
 
-def test_payments_do_not_depend_on_the_batch_size():
-    records, y = next(payment_stream(batch_size=2100, random_state=0))
-    parts = list(islice(payment_stream(batch_size=700, random_state=0), 3))
+@pytest.mark.parametrize("stream", [payment_stream, flow_stream, sensor_stream])
+def test_records_are_in_order_and_do_not_depend_on_the_batch_size(stream):
+    records, y = next(stream(batch_size=2100, random_state=0))
+    parts = list(islice(stream(batch_size=700, random_state=0), 3))
+    assert pd.DataFrame(records).time.is_monotonic_increasing
     assert [record for part, _ in parts for record in part] == records
     assert np.concatenate([labels for _, labels in parts]).tolist() == y.tolist()
 
@@ -86,3 +96,40 @@ def test_payments_are_in_order_and_their_fraud_moves_on():
         frauds = Counter(records[i]["terminal"] for i in np.flatnonzero(y))
         rigged.append({terminal for terminal, n in frauds.items() if n >= 5})
     assert rigged[0] and rigged[2] and not rigged[0] & rigged[2]
+
+
+@pytest.mark.parametrize("n_hosts", [20, 2000])
+def test_a_scan_shows_in_its_ports_and_not_in_its_haste(n_hosts):
+    records, y = next(flow_stream(batch_size=30_000, n_hosts=n_hosts, random_state=0))
+    flows = pd.DataFrame(records)
+    ports = flows.groupby(["host", flows.time.dt.floor("2min")]).port
+    assert 0.015 < y.mean() < 0.045
+    assert average_precision_score(y, ports.transform("nunique")) > 0.7
+    assert average_precision_score(y, ports.transform("size")) < 0.3
+
+
+@pytest.mark.parametrize("n_machines", [20, 500])
+def test_a_fault_shows_against_the_machines_own_level(n_machines):
+    stream = sensor_stream(batch_size=50_000, n_machines=n_machines, random_state=0)
+    records, y = next(stream)
+    readings = pd.DataFrame(records)
+    vibration = np.log(readings.vibration).groupby(readings.machine)
+    fast, slow = (vibration.transform(lambda x, n=n: x.ewm(n).mean()) for n in (3, 40))
+    assert 0.02 < y.mean() < 0.04
+    assert average_precision_score(y, fast - slow) > 0.15
+    assert average_precision_score(y, readings.vibration) < 0.06
+
+
+@pytest.mark.parametrize(
+    ("stream", "options"),
+    [
+        (flow_stream, {"n_hosts": 1, "flows_an_hour": 1}),
+        (sensor_stream, {"n_machines": 1}),
+    ],
+)
+def test_the_smallest_worlds(stream, options):
+    records, y = next(stream(batch_size=50, random_state=0, **options))
+    assert len(records) == len(y) == 50
+    for name in options:
+        with pytest.raises(ValueError, match=name):
+            stream(**{name: 0})

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -11,17 +12,18 @@ import koil
 
 # From the bottom up, as in CONTRIBUTING.md.
 LAYERS = [
-    ["_extras", "_labels", "_markdown", "_matrices", "_parameters"],
-    ["_waiting"],
+    ["_extras", "_markdown", "_matrices", "_parameters"],
     ["_core"],
-    ["_plugins", "_conformance"],
-    ["policies", "kernels"],
+    ["_records"],
+    ["_labels"],
+    ["_metrics", "_plugins", "_conformance", "policies", "kernels"],
     ["_persistence"],
-    ["_estimators", "_features"],
-    ["_rankers"],
-    ["io", "evaluation", "alerts", "tuning", "datasets"],
-    ["_detector"],
+    ["_learners"],
+    ["_estimators", "_model", "_events", "alerts", "io", "datasets"],
+    ["_detector", "_runs"],
+    ["evaluation", "tuning"],
     ["plot", "dask", "river", "_reproduce", "_serve"],
+    ["_kafka"],
     ["_cli", "__main__"],
 ]
 HEIGHT = {name: height for height, names in enumerate(LAYERS) for name in names}
@@ -59,3 +61,21 @@ def test_the_command_starts_without_the_extras_in_a_new_process():
     )
     assert result.returncode == 1
     assert "'files' extra" in result.stderr
+
+
+def test_the_readers_of_files_know_no_model():
+    imported = {
+        name
+        for path in PACKAGE.glob("io/*.p[yx]*")
+        for name in IMPORT.findall(path.read_text("utf-8"))
+    }
+    assert not imported & {"_model", "_learners", "_estimators", "_detector", "_runs"}
+
+
+def test_no_two_classes_share_a_name():
+    definition = re.compile(r"^(?:cdef )?class (\w+)", re.MULTILINE)
+    sources = [*PACKAGE.rglob("*.py"), *PACKAGE.rglob("*.pyx")]
+    names = Counter(
+        n for p in sources for n in definition.findall(p.read_text("utf-8"))
+    )
+    assert [name for name, count in names.items() if count > 1] == []

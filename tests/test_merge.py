@@ -13,8 +13,9 @@ from sklearn.metrics import roc_auc_score
 
 import koil
 from koil import KOILClassifier, MKLClassifier
-from koil._estimators import averaging
-from koil._estimators.averaging import _distinct_times
+from koil._estimators import learner_of
+from koil._learners import averaging
+from koil._learners.averaging import _distinct_times
 from koil.kernels import Gaussian, Polynomial
 from tests.learners import each_learner, with_kernel
 from tests.samples import ring, wide
@@ -154,8 +155,10 @@ def test_a_member_that_diverged_in_one_model_comes_from_the_other():
         wild = make().fit(100 * X, y)
     tame = make().fit(0.1 * X, y)
     merged = koil.merge([wild, tame])
-    assert not merged._learner.get_state()["diverged"].any()
-    assert_allclose(*[m._learner.learners[0].support()[1] for m in (merged, tame)])
+    assert not learner_of(merged).core.get_state()["diverged"].any()
+    assert_allclose(
+        *[learner_of(m).core.learners[0].support()[1] for m in (merged, tame)]
+    )
     assert koil.merge([wild, wild]).weights_.tolist() == [0, 1]
 
 
@@ -208,12 +211,3 @@ def test_only_shared_metadata_is_kept():
     assert koil.merge([a, a]).metadata_ == a.metadata_
     with pytest.warns(UserWarning, match=r"differ in \['site'\]"):
         assert koil.merge([a, b]).metadata_ == {"unit": "m"}
-
-
-def test_models_of_differently_encoded_rows_are_refused():
-    a, b = shards(KOILClassifier, 2)
-    a.metadata_, b.metadata_ = (
-        {"feature_encoding": {"shop": list(s)}} for s in ("xy", "yx")
-    )
-    with pytest.raises(ValueError, match="encoding: in 'shop', at position 0"):
-        koil.merge([a, b])

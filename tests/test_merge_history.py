@@ -13,7 +13,8 @@ from sklearn.metrics import roc_auc_score
 
 import koil
 from koil import KOILClassifier
-from koil._estimators import history
+from koil._estimators import learner_of
+from koil._learners import merging
 from koil._persistence import migrations
 from tests.learners import each_learner, with_kernel
 from tests.samples import ring, wide
@@ -22,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 X, y = ring(3000)
 TRAINED = Path(__file__).parent / "released" / "trained"
+ARCHIVE = Path(__file__).parent / "saving" / "archive"
 
 
 def new(Learner, budget=10):
@@ -124,24 +126,23 @@ def test_the_file_does_not_depend_on_chunks_or_pauses(Learner, form, tmp_path):
 
 
 def test_a_history_stays_small_however_many_are_merged(monkeypatch):
-    monkeypatch.setattr(history, "_MAX_STRETCHES", 8)
+    monkeypatch.setattr(merging, "_MAX_STRETCHES", 8)
     merged = koil.merge(
         teach(new(KOILClassifier), at, at + 20) for at in range(0, 600, 20)
     )
-    assert len(merged._earlier_rows) == 9
-    assert sum(merged._earlier_rows.values()) == 600
+    assert len(learner_of(merged).history()["earlier"]) == 9
+    assert sum(learner_of(merged).history()["earlier"].values()) == 600
     assert_refused(*(teach(copy.deepcopy(merged), at, at + 9) for at in (600, 700)))
 
 
 @pytest.mark.parametrize(
-    "old", sorted(TRAINED.glob("format-1-*.koil")), ids=lambda p: p.stem
+    "old", sorted(ARCHIVE.glob("format-1-[BM]*.koil")), ids=lambda p: p.stem
 )
 def test_copies_of_a_model_of_format_1(old):
     a, b = koil.load(old), koil.load(old)
     assert koil.merge([a, b]).n_samples_seen_ == a.n_samples_seen_
-    assert_refused(
-        *(m.learn_one(np.ones(a.n_features_in_), i) for i, m in enumerate([a, b]))
-    )
+    row = np.ones(a.n_features_in_)
+    assert_refused(a.learn_one(row, a.classes_[0]), b.learn_one(row, b.classes_[1]))
 
 
 def test_files_of_format_1_with_a_common_past():
@@ -154,7 +155,7 @@ def test_files_of_format_1_with_a_common_past():
 def test_stored_rows_do_not_make_independent_models_look_related(Learner, rounding):
     def guessed(rows):
         model = Learner(budget=30, random_state=0).fit(X[rows].round(rounding), y[rows])
-        return migrations._guess_history(model._learner.get_state())["earlier"]
+        return migrations._guess_history(learner_of(model).core.get_state())["earlier"]
 
     a, b = guessed(slice(0, 400)), guessed(slice(400, 800))
     assert sum(a.values()) == 400

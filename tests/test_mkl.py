@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 from koil import MKLClassifier
+from koil._estimators import learner_of
 from koil.datasets import make_synthetic
 from koil.kernels import Gaussian, Linear, Polynomial
 from tests.samples import ring
@@ -180,7 +181,7 @@ def test_a_member_that_is_seldom_trained_keeps_its_record_fresh():
     model = MKLClassifier(
         kernels=["gaussian", Polynomial(3)], discount=1, random_state=0
     )
-    state = model.fit(X, y)._learner.get_state()
+    state = learner_of(model.fit(X, y)).core.get_state()
     assert state["members"][1]["buffers"]["n_seen"].min() < 128
     assert [len(side) for side in state["readings"][1]] == [128, 128]
 

@@ -1,5 +1,7 @@
 """The compiled KOIL step against its NumPy version."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -7,6 +9,7 @@ from scipy.sparse import csr_array, issparse
 
 from koil import KOILClassifier
 from koil._core import buffers
+from koil._estimators import learner_of
 from koil.policies import Policy
 from tests.reference.kernels import KERNELS
 from tests.reference.pairwise import ReferenceKOIL
@@ -115,3 +118,25 @@ def test_a_python_policy_sees_what_the_oracle_shows():
     for view, expected_view in zip(seen, expected, strict=True):
         for field, expected_field in zip(view, expected_view, strict=True):
             assert_allclose(field, expected_field, atol=1e-12)
+
+
+@pytest.mark.parametrize("offset", [0.0, 1e9])
+def test_a_long_stream_of_mostly_usual_cells(offset):
+    """Skipping those cells must not cost digits, wherever the values lie."""
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((2400, 20)) * (rng.random((2400, 20)) < 0.3)
+    y = np.where(X[:, :3].sum(axis=1) > 1, 1, -1)
+    X[:, 0] += offset
+    X[2300:2320, 1] += 1e7
+    params = {"budget": 10, "C": 1.0}
+    model = KOILClassifier(**params).fit(X[:2200], y[:2200])
+    resumed = pickle.loads(pickle.dumps(model))
+    assert learner_of(model).core.get_state()["anchor"] is not None
+    scores = model.test_then_train(X[2200:2320], y[2200:2320])
+    assert (resumed.test_then_train(X[2200:2320], y[2200:2320]) == scores).all()
+
+    def exact(A, B):
+        return np.exp(-((A[:, None] - B) ** 2).mean(axis=2))
+
+    expected = exact(X, model.support_vectors_) @ model.dual_coef_[0] + model.intercept_
+    assert model.decision_function(X) == pytest.approx(expected, abs=1e-11)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from koil import KOILClassifier
+from koil._plugins import policy_registry as registry
 from koil.kernels import Gaussian, register_kernel
 from koil.policies import FIFO, Policy, check_policy, register_policy
-from koil.policies._base import registry
 from tests.reference.policies import POLICIES
 from tests.samples import ring
 

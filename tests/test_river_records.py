@@ -1,14 +1,12 @@
 """River's dictionaries as raw records, for a Detector or a model from `koil train`."""
 
-import pickle
-
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from river import checks, evaluate, metrics
+from river import checks, compose, evaluate, metrics
+from sklearn.datasets import load_svmlight_file
 
 import koil
-import koil.io
 from koil import Detector
 from koil.river import Classifier
 from tests.released.make_trained import TRAINED, input_path, run, score
@@ -38,11 +36,11 @@ def test_rivers_checks_that_need_no_long_stream():
         check(adapter.clone())
 
 
-def test_the_adapter_is_the_detector_turned_to_the_positive_label():
+def test_the_adapter_is_the_detector():
     adapter = Classifier(Detector(), classes=("ok", "fraud"), seed=0)
     assert adapter.predict_proba_one(RECORDS[0]) == {"ok": 0.5, "fraud": 0.5}
     detector = Detector(positive="fraud", negative="ok", random_state=0)
-    assert_array_equal(follow(adapter), -follow(detector))
+    assert_array_equal(follow(adapter), follow(detector))
     chances = pd.DataFrame(map(adapter.predict_proba_one, RECORDS))
     assert_allclose(
         chances[["fraud", "ok"]], detector.predict_proba(RECORDS), atol=1e-12
@@ -83,53 +81,41 @@ def trained(request, tmp_path_factory):
     return path
 
 
-def schema_of(model):
-    return koil.io.Schema.from_dict(model.metadata_["feature_encoding"]["schema"])
-
-
 def test_a_trained_model_gives_the_commands_scores(trained):
-    model, expected = koil.load(trained), score(trained, "csv")["score"]
-    schema = schema_of(model)
-    X, _, _ = koil.io.load(input_path("next", "csv"), schema=schema, frozen=True)
-    encoded = [dict(zip(schema.feature_names, x, strict=True)) for x in X]
-    for features, rows in [
-        (None, RECORDS),
-        (schema.feature_names, RECORDS),
-        (schema.feature_names, encoded),
-    ]:
-        adapter = Classifier(model, features=features)
-        assert_allclose(list(map(adapter.score_one, rows)), expected, atol=1e-9)
+    scores = list(map(Classifier(koil.load(trained)).score_one, RECORDS))
+    assert_allclose(scores, score(trained, "csv")["score"], atol=1e-9)
 
 
-def test_a_trained_model_learns_on_from_either_kind_of_label(trained, tmp_path):
+def test_a_trained_model_learns_on_from_its_files_labels(trained, tmp_path):
     model = koil.load(trained)
-    by_name, by_number = (
-        Classifier(model),
-        pickle.loads(pickle.dumps(Classifier(model))),
-    )
-    numbers = [int(label == "fraud") for label in LABELS]
-    assert_array_equal(follow(by_name), follow(by_number, labels=numbers))
-    assert by_name.predict_proba_one(RECORDS[0]).keys() == {0, 1}
-    named = Classifier(model, classes=("ok", "fraud"))
-    assert set(map(named.predict_one, RECORDS)) <= {"ok", "fraud"}
+    adapter = Classifier(model)
+    follow(adapter)
+    assert adapter.predict_proba_one(RECORDS[0]).keys() == {"ok", "fraud"}
     with pytest.raises(ValueError, match="'unsure'"):
-        by_name.learn_one(RECORDS[0], "unsure")
+        adapter.learn_one(RECORDS[0], "unsure")
 
-    by_number.model_.save(tmp_path / "model")
+    adapter.model_.save(tmp_path / "model")
     assert koil.load(tmp_path / "model").n_samples_seen_ == model.n_samples_seen_ + 200
-    expected = list(map(by_number.score_one, RECORDS))
+    expected = list(map(adapter.score_one, RECORDS))
     assert_allclose(score(tmp_path / "model", "csv")["score"], expected, atol=1e-9)
 
 
-def test_a_model_of_libsvm_takes_values_by_place_or_by_key():
+def test_a_model_of_libsvm_takes_values_by_place():
     path = TRAINED / "format-1-libsvm-koil.koil"
-    model, expected = koil.load(path), score(path, "libsvm")["score"]
-    source = input_path("next", "libsvm")
-    X, _, _ = koil.io.load(source, schema=schema_of(model), frozen=True)
-    for keys in (None, [f"f{j}" for j in range(X.shape[1])]):
-        adapter = Classifier(model, features=keys)
-        rows = [
-            {keys[j] if keys else j: v for j, v in zip(x.indices, x.data, strict=True)}
-            for x in X
-        ]
-        assert_allclose(list(map(adapter.score_one, rows)), expected, atol=1e-9)
+    X, _ = load_svmlight_file(input_path("next", "libsvm"), zero_based=True)
+    rows = [dict(zip(x.indices.tolist(), x.data, strict=True)) for x in X]
+    scores = list(map(Classifier(koil.load(path)).score_one, rows))
+    assert_allclose(scores, score(path, "libsvm")["score"], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "model", [Detector(positive="fraud"), koil.BayesianKOILClassifier()]
+)
+def test_a_clone_has_learned_nothing(model):
+    rows = FRAME[["amount"]].assign(amount=range(200))
+    adapter = Classifier(model.fit(rows, LABELS))
+    follow(adapter, rows.to_dict("records"))
+    labels = adapter.predict_proba_one({"amount": 1}).keys()
+    for fresh in adapter.clone(), compose.Pipeline(adapter).clone():
+        assert fresh.predict_proba_one({"amount": 1}) == dict.fromkeys(labels, 0.5)
+        fresh.learn_one({"amount": 1}, "fraud")

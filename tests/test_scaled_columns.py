@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from koil import ColumnChangeWarning
-from koil._rankers.scaled import ScaledRanker
+from koil._model.scaled import ScaledRanker
 
 NAMES = ["a", "b", "c", "d", "e", "f"]
 each_learner = pytest.mark.parametrize("learner", ["koil", "mkl"])

@@ -9,9 +9,11 @@ from scipy.special import ndtr
 from sklearn.metrics import roc_auc_score
 
 import koil
+from koil._estimators import estimator_around, learner_of
+from koil._learners import OnlineLearner
+from koil._model.base import Lessons
+from koil._model.scaled import ScaledRanker
 from koil._persistence.sections import read_sections, write_sections
-from koil._rankers.base import Lessons
-from koil._rankers.scaled import ScaledRanker
 from koil.kernels import Kernel, Laplacian
 
 LEARNERS = ["bayesian", "koil", "mkl"]
@@ -86,10 +88,11 @@ def test_a_saved_or_copied_ranker_goes_on_alike(learner, make, n_learned, tmp_pa
     ranker = new(learner, X)
     assert np.ptp(ranker.score(X)) == 0
     ranker.test_then_train(X[:n_learned], y[:n_learned], None)
-    ranker.learner.save(tmp_path / "learner")
-    write_sections(tmp_path / "ranker", {"ranker": ranker.get_state()})
-    state = read_sections(tmp_path / "ranker", dict, max_memory=None)["ranker"]
-    loaded = ScaledRanker.from_state(state, koil.load(tmp_path / "learner"))
+    sections = {"learner": ranker.learner.describe(), "ranker": ranker.get_state()}
+    write_sections(tmp_path / "model", sections)
+    saved = read_sections(tmp_path / "model", dict, max_memory=None)
+    learner = OnlineLearner.rebuild(saved["learner"])
+    loaded = ScaledRanker.from_state(saved["ranker"], learner)
     first, *others = [
         twin.test_then_train(X[n_learned:], y[n_learned:], None)[0]
         for twin in (copy.deepcopy(ranker), loaded, ranker)
@@ -117,7 +120,7 @@ def test_shards_merge(learner):
         part.test_then_train(X[i:4500:3], y[i:4500:3].copy(), None)
     merged = ScaledRanker.merge(parts)
     scores = merged.score(X[4500:])
-    assert merged.learner.n_samples_seen_ == 4500
+    assert merged.learner.n_rows == 4500
     assert roc_auc_score(y[4500:], scores) > 0.9
     assert 1 / 1.5 < ndtr(scores).mean() / y.mean() < 1.5
 
@@ -125,13 +128,13 @@ def test_shards_merge(learner):
 def test_an_instance_keeps_its_settings_and_is_left_alone():
     X, _ = stream(300)
     given = koil.KOILClassifier(kernel=Laplacian(), policy="fifo", C=3.0)
-    learner = new(given, X).learner
+    learner = estimator_around(new(given, X).learner)
     assert (learner.policy, learner.C, learner.eta) == ("fifo", 3.0, 0.01)
     assert learner.kernel.gamma > 0
     assert given.kernel.gamma is None
     assert not hasattr(given, "classes_")
     set_by_hand = koil.KOILClassifier(kernel=Laplacian(gamma=7))
-    assert new(set_by_hand, X).learner.kernel.gamma == 7
+    assert new(set_by_hand, X).learner.settings["kernel"].gamma == 7
 
 
 class Mine(Kernel):
@@ -144,7 +147,7 @@ class Mine(Kernel):
 
 def test_any_kernels_gamma_is_filled_in_and_like_ones_get_a_ladder():
     given = koil.MKLClassifier(kernels=[Mine(), "laplacian", Mine(), Mine()])
-    gammas = np.array([k.gamma for k in new(given, stream(9)[0]).learner.kernels])
+    gammas = np.array([k.gamma for k in new(given, stream(9)[0]).learner.kernels()])
     assert gammas / gammas[1] == pytest.approx([0.25, 1, 1, 4])
 
 
@@ -159,7 +162,9 @@ def test_a_released_model_keeps_its_scores_and_learns_on():
     Z = np.arcsinh((X - [0, 500, 0, 0, 0, 0]) / [1, 100, 1, 1, 1e6, 1])
     Z = np.nan_to_num(Z)
     model = koil.KOILClassifier().fit(Z[:300], y[:300])
-    ranker = ScaledRanker.from_format_1(copy.deepcopy(model), scaler)
+    ranker = ScaledRanker.from_state(
+        {"names": None, "fixed_scaling": scaler}, copy.deepcopy(learner_of(model))
+    )
     assert not ranker.calibrated
     assert np.array_equal(
         ranker.test_then_train(X[300:], y[300:], None)[0],
@@ -170,7 +175,7 @@ def test_a_released_model_keeps_its_scores_and_learns_on():
 def test_a_gap_that_the_learner_cannot_take_is_refused_by_name():
     X, y = stream(300)
     model = koil.KOILClassifier().fit(X / X.std(axis=0), y)
-    ranker = ScaledRanker.from_format_1(model, None, names=NAMES)
+    ranker = ScaledRanker.from_state({"names": NAMES}, learner_of(model))
     X[250, 2] = np.nan
     for call in (
         lambda: ranker.test_then_train(X, y, None),

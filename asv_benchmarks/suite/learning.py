@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_matrix
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import data
@@ -100,3 +101,26 @@ class ByData(_Learning):
     def load(self, value: str) -> data.Split:
         with skipped_without_data():
             return data.shuffled(value).head(MAX_ROWS).standardised()
+
+
+class ByHardData(ByData):
+    """The other sets on which the Bayesian learner's speed is judged."""
+
+    params = (["bayes"], [n for n in data.HARD_SETS if n not in ByData.params[1]])
+
+
+class BySparseWidth(_Learning):
+    """Rows like hashed text: 40 cells each, in columns of very unequal frequency."""
+
+    param_names = ("learner", "n_features")
+    params = (list(LEARNERS), [10_000, 1_000_000])
+
+    def load(self, value: int) -> data.Split:
+        rng, n_rows, n_cells = np.random.default_rng(0), N_ROWS // 2, 40
+        y = np.where(rng.random(n_rows) < 0.05, 1, -1)
+        columns = (value ** rng.random((n_rows, n_cells))).astype(int) - 1
+        columns[y == 1, :6] = rng.integers(50, 70, (np.count_nonzero(y == 1), 6))
+        rows = np.repeat(np.arange(n_rows), n_cells)
+        cells = np.full(rows.size, n_cells**-0.5), (rows, columns.ravel())
+        X, half = csr_matrix(cells, shape=(n_rows, value)), n_rows // 2
+        return data.Split(X[:half], y[:half], X[half:], y[half:])

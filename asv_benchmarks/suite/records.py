@@ -5,11 +5,13 @@ import warnings
 from io import BytesIO
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from asv_runner.benchmarks.mark import SkipNotImplemented
 from sklearn.metrics import roc_auc_score
 
 import koil
+import koil.evaluation
 from benchmarks.models import pickled_size
 from benchmarks.timing import peak_allocation
 
@@ -84,10 +86,24 @@ class LateLabels(Timed):
         return 1 - roc_auc_score(self.y[N_ROWS // 2 :], scores[N_ROWS // 2 :])
 
 
+class Backtest(Timed):
+    def setup(self) -> None:
+        if not hasattr(koil.evaluation, "backtest"):
+            raise SkipNotImplemented("This commit has no backtest.")
+        records, self.y = payments()
+        self.frame = pd.DataFrame(records)
+        delays = np.random.default_rng(0).geometric(50 / N_ROWS, N_ROWS)
+        self.reported = np.where(self.y, np.arange(N_ROWS) + delays, np.nan)
+
+    def time_backtest(self) -> None:
+        detector = koil.Detector(random_state=0)
+        koil.evaluation.backtest(detector, self.frame, self.y, label_time=self.reported)
+
+
 class OneDict(Timed):
     def setup(self) -> None:
         records, y = payments()
-        self.detector = koil.Detector(alert_rate=0.01, random_state=0)
+        self.detector = koil.Detector(false_positive_rate=0.01, random_state=0)
         self.detector.fit(records[:-1000], y[:-1000])
         self.rows = list(zip(records[-1000:], y[-1000:].tolist(), strict=True))
 

@@ -1,4 +1,4 @@
-"""LightGBM, CatBoost and Vowpal Wabbit on the raw tables, by the live protocol.
+"""Boosting, with and without a feature store, and Vowpal Wabbit, by the live protocol.
 
 Results are kept in raw.csv as they come, and only missing ones are computed.
 """
@@ -16,8 +16,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from benchmarks.event_tables import EventTable, load_table, table_names
+from benchmarks.event_tables import GENERATED, EventTable, load_table, table_names
 from benchmarks.peers.contestants import run_vowpal_wabbit
+from benchmarks.peers.feature_store import feature_store
 
 Scores = NDArray[np.float64]
 Results = dict[tuple[str, str], tuple[float, float]]  # by table and peer
@@ -139,7 +140,10 @@ PEERS: dict[str, Callable[[EventTable], Scores]] = {
     "Vowpal Wabbit": vowpal_wabbit,
     "LightGBM": lightgbm,
     "CatBoost": catboost,
+    "feature store": feature_store,
 }
+# These also run where an entity's course matters. The first sees one row at a time.
+ON_SEQUENCES = "LightGBM", "feature store"
 
 
 def kept_results() -> Results:
@@ -153,7 +157,8 @@ def kept_results() -> Results:
 def complete_results(redo: list[str]) -> Results:
     results = {run: r for run, r in kept_results().items() if run[1] not in redo}
     for peer, score in PEERS.items():
-        for name in table_names():
+        more = [*GENERATED, *table_names("sequences")] if peer in ON_SEQUENCES else []
+        for name in [*more, *table_names()]:
             if (name, peer) not in results:
                 table = load_table(name)
                 results[name, peer] = table.judge(score(table))

@@ -5,40 +5,47 @@ import json
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from koil import plot
 from koil._cli import options
-from koil._cli.plugins import FORMS, add_plugin_option, load_plugins, make_rival
-from koil._cli.progress import Progress
-from koil._cli.spelling import with_flags
+from koil._cli.console import progress_bar, with_flags
+from koil._cli.plugins import load_plugins, make_rival
+from koil._core.state import State
+from koil._detector.settings import Settings
 from koil._extras import require
-from koil._rankers.learners import LEARNERS
+from koil._learners import LEARNER_NAMES
 from koil.datasets._mixtures import STREAMS
 from koil.evaluation import Comparison, compare
-from koil.evaluation._workbench.streams import read_files
+from koil.evaluation._workbench.streams import Loaded, load_streams
 from koil.plot._comparison import new_panels
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 # What --plot runs besides, unless several budgets are being compared.
 _PLOTTED_BUDGETS, _PLOTTED_RUNS = (10, 30, 100, 200), 4
 _PANELS_ACROSS = 3
 _HAVE_FLAGS = {"policy", "kernel", "kernels", "budget", "shuffle"}
 
+DESCRIPTION = """\
+Run each combination of the choices on the same rows, orders and seeds, and give its
+differences in AUC and average precision from the first, with 95% intervals."""
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "compare",
-        help="find out whether a policy, kernel or budget is better",
-        description="Run each combination of the choices on the same rows, orders and "
-        "seeds, and give its difference in AUC from the first with a 95% interval.",
-    )
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "candidates (repeat an option to compare)"
     ).add_argument
-    add("--policy", action="append", default=[], help=FORMS)
+    add("--policy", action="append", default=[], help=options.PLUGIN_FORMS)
     add("--kernel", action="append", default=[], help="likewise; for mkl, A,B,...")
     add("--budget", action="append", default=[], type=options.at_least(1), metavar="N")
-    add("--learner", action="append", choices=LEARNERS, help="default: koil")
+    add(
+        "--learner",
+        action="append",
+        choices=LEARNER_NAMES,
+        help="default: bayesian in a Detector, else koil",
+    )
     add(
         "--set",
         dest="settings",
@@ -48,7 +55,7 @@ def add_parser(subparsers: Any) -> None:
         metavar="NAME=VALUE",
         help="any other parameter, such as policy__rate=4, for those that have it",
     )
-    add_plugin_option(parser)
+    options.add_plugin_option(parser)
     _add_run_options(parser.add_argument_group("runs"))
     add = parser.add_argument_group("results").add_argument
     add("--json", action="store_true", help="print a list, one object a candidate")
@@ -66,7 +73,6 @@ def add_parser(subparsers: Any) -> None:
         metavar="FILE",
         help=f"labelled files, or bundled streams (default: {', '.join(STREAMS)})",
     )
-    parser.set_defaults(run=run)
 
 
 def _add_run_options(group: argparse._ArgumentGroup) -> None:
@@ -76,10 +82,21 @@ def _add_run_options(group: argparse._ArgumentGroup) -> None:
     add(
         "--shuffle",
         action=argparse.BooleanOptionalAction,
-        default=True,
-        help="give each run a new order of a file (the default), or keep the file's",
+        help="give each run a new order of a file; the default unless it has a clock",
     )
-    add("--no-scaling", action="store_true", help="leave the features in their units")
+    add(
+        "--delay",
+        type=options.wait,
+        default=0,
+        metavar="ROWS|TIME",
+        help="learn each label only after so many more rows, or a time such as 7d",
+    )
+    add(
+        "--detector",
+        action=argparse.BooleanOptionalAction,
+        help="run the learners in a Detector; the default for tables, and with --delay",
+    )
+    add("--no-scaling", action="store_true", help="run them bare, on unscaled features")
     add("--seed", type=options.at_least(0), default=0, metavar="N", help="default: 0")
     add("--jobs", type=int, default=-1, metavar="N", help="default: one for each core")
 
@@ -109,18 +126,20 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _choices(args: argparse.Namespace) -> dict[str, Any]:
-    settings: dict[str, list[Any]] = {}
+def _choices(args: argparse.Namespace) -> State:
+    settings: dict[str, list[object]] = {}
     for name, value in args.settings:
         if name in _HAVE_FLAGS:
             raise ValueError(f"Use --{name.removesuffix('s')}, not --set {name}.")
         settings.setdefault(name, []).append(value)
     return {
-        "learners": args.learner or ["koil"],
+        "learners": args.learner,
         "policies": [(spec, make_rival("policy", spec)) for spec in args.policy],
         "kernels": [(spec, _kernel(spec)) for spec in args.kernel],
         "budgets": args.budget,
         "settings": settings,
+        "detector": args.detector,
+        "delay": args.delay,
         "n_runs": args.runs,
         "n_rows": args.rows,
         "shuffle": args.shuffle,
@@ -130,29 +149,32 @@ def _choices(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def _kernel(spec: str) -> Any:
+def _kernel(spec: str) -> object:
     kernels = [make_rival("kernel", part) for part in spec.split(",")]
     return kernels if len(kernels) > 1 else kernels[0]
 
 
-def _streams(args: argparse.Namespace) -> dict[str, Any]:
+def _streams(args: argparse.Namespace) -> dict[str, Loaded | str]:
     """Read each file once: a plot may need it again, and it may be a pipe."""
     given = options.reader_options(args)
     given = {k: v for k, v in given.items() if v is not False or k == "header"}
-    return read_files(args.files or None, given)
+    raw = args.detector is not False and not args.no_scaling
+    return load_streams(args.files or None, Settings(), given, raw=raw)
 
 
-def _compare(title: str, streams: Any, choices: dict[str, Any]) -> Comparison:
-    with Progress(title, unit="runs") as line:
+def _compare(
+    title: str, streams: dict[str, Loaded | str], choices: State
+) -> Comparison:
+    with progress_bar(title, unit="runs") as line:
 
         def advance(n_done: int, total: int) -> None:
             line.total = total
-            line.advance(n_done - line.count)
+            line.update(n_done - line.n)
 
         return compare(streams, progress=advance, **choices)
 
 
-def _draw(comparison: Comparison, by_budget: Comparison) -> Any:
+def _draw(comparison: Comparison, by_budget: Comparison) -> "Figure":
     streams: Sequence[str] = list(comparison[0].streams)
     n_panels = 1 + len(streams)
     n_across = min(n_panels, _PANELS_ACROSS)
@@ -177,6 +199,6 @@ def _check_image(path: str) -> None:
         raise ValueError(f"The folder of {path} does not exist.")
 
 
-def _save(figure: Any, path: str) -> None:
+def _save(figure: "Figure", path: str) -> None:
     figure.savefig(path, dpi=110)
     require("matplotlib.pyplot", extra="plot").close(figure)

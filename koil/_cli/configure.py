@@ -1,86 +1,75 @@
-"""From the options of train and evaluate to a detector and its pass over the file."""
+"""From flags to a pipeline, and the right to save it."""
 
 import argparse
-from typing import TYPE_CHECKING, Any
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
 
-from koil import Detector
-from koil._cli.options import (
-    DEFAULT_LEARNER,
-    handling_options,
-    reader_options,
-    source_of,
-)
-from koil._cli.plugins import load_plugins, make_plugin
-from koil._detector.files import READER_OPTIONS
-from koil._estimators.settings import with_plugins_made
-from koil._rankers.learners import LEARNERS, make_learner
-
-if TYPE_CHECKING:
-    from koil._detector.file_pass import FilePass
+from koil._cli.options import live_settings
+from koil._core.state import State
+from koil._detector.pipeline import Pipeline
+from koil._detector.saving import load_pipeline
+from koil._detector.settings import Settings
+from koil._learners import LearnerSpec
+from koil._persistence.disk import exclusive
 
 # The parameters that --set would get wrong.
 _FLAGS = {
     "kernel": "--kernel",
     "kernels": "--kernel",
     "policy": "--policy",
+    "random_state": "--seed",
     "shuffle": "--shuffle",
 }
 
 
-def make_detector(args: argparse.Namespace, path: Any = None) -> Detector:
-    """Return a new detector, or the one saved at `path`, with the options applied."""
-    load_plugins(args.plugins)
+def load_model(args: argparse.Namespace, path: Path) -> tuple[Pipeline, State]:
+    """Return a saved pipeline and its metadata, once --plugin has been obeyed."""
+    _load_plugins(args)
+    return load_pipeline(path)
+
+
+def make_pipeline(
+    args: argparse.Namespace, path: Path | None = None
+) -> tuple[Pipeline, State]:
+    """Return a new pipeline or the one at `path`, with its metadata, as flags say.
+
+    The flags about columns are left to whatever reads the file.
+    """
+    _load_plugins(args)
     chosen = _chosen(args)  # first, as a saved model may need these plug-ins
     if path is None:
-        detector = _new_detector(args, chosen)
-    else:
-        detector = Detector.load(path)
-        _check_agreement(args, chosen, detector)
-    if settings := _settings(args, detector):
-        detector.set_params(**{f"learner__{k}": v for k, v in settings.items()})
-    if handling := handling_options(args):
-        detector.set_params(**handling)
-    return detector
+        learner = args.learner or "bayesian"
+        if changes := _for(LearnerSpec.of(learner), chosen) | _set(args):
+            learner = LearnerSpec.of(learner).replace(**changes)
+        settings = Settings(learner, random_state=args.seed or 0)
+        return Pipeline(replace(settings, **live_settings(args))), {}
+    pipeline, metadata = load_pipeline(path)
+    _check_agreement(args, chosen, pipeline.settings)
+    settings = replace(pipeline.settings, **live_settings(args))
+    if changes := _set(args):
+        learner = LearnerSpec.of(settings.learner).replace(**changes)
+        settings = replace(settings, learner=learner)
+    pipeline.configure(settings)
+    return pipeline, metadata
 
 
-def make_pass(args: argparse.Namespace, detector: Detector) -> "FilePass":
-    from koil._detector.file_pass import FilePass
+def _load_plugins(args: argparse.Namespace) -> None:
+    if args.plugins:
+        from koil._cli.plugins import load_plugins
 
-    return FilePass(
-        detector,
-        source_of(args),
-        reader_options(args),
-        delay=args.delay,
-        shuffle_seed=(args.seed or 0) if args.shuffle else None,
-        scale=not args.no_scaling,
-        window=args.window,
-        exact_up_to=args.exact_up_to,
-        is_command=True,
-    )
+        load_plugins(args.plugins)
 
 
-def _new_detector(args: argparse.Namespace, chosen: dict[str, Any]) -> Detector:
-    given = reader_options(args)
-    detector = Detector(
-        args.learner or DEFAULT_LEARNER,
-        random_state=args.seed or 0,
-        **{
-            ours: given[theirs]
-            for ours, theirs in READER_OPTIONS.items()
-            if theirs in given
-        },
-    )
-    if args.memory_size is not None:
-        detector.set_params(memory_size=args.memory_size)
-    if chosen:
-        learner = make_learner(args.learner or DEFAULT_LEARNER)
-        detector.set_params(learner=learner.set_params(**_for(learner, chosen)))
-    return detector
-
-
-def _chosen(args: argparse.Namespace) -> dict[str, Any]:
+def _chosen(args: argparse.Namespace) -> State:
     """The learner's parameters that have flags of their own."""
-    chosen: dict[str, Any] = {} if args.budget is None else {"budget": args.budget}
+    chosen: State = {} if args.budget is None else {"budget": args.budget}
+    if not (args.policy or args.kernel):
+        return chosen
+    from koil._cli.plugins import make_plugin
+
     if args.policy:
         plugin = make_plugin("policy", args.policy)
         is_name = not {*":./\\"} & {*args.policy}
@@ -90,8 +79,8 @@ def _chosen(args: argparse.Namespace) -> dict[str, Any]:
     return chosen
 
 
-def _for(learner: Any, chosen: dict[str, Any]) -> dict[str, Any]:
-    if "kernels" not in chosen or "kernels" in learner.get_params(deep=False):
+def _for(learner: LearnerSpec, chosen: State) -> State:
+    if "kernels" not in chosen or "kernels" in learner.settings:
         return chosen
     kernel, *others = chosen["kernels"]
     if others:
@@ -99,50 +88,120 @@ def _for(learner: Any, chosen: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in chosen.items() if k != "kernels"} | {"kernel": kernel}
 
 
-def _check_agreement(
-    args: argparse.Namespace, chosen: dict[str, Any], detector: Detector
-) -> None:
-    """Options may repeat those of a trained model, but not reshape it."""
-    learner, recipe = detector.learner_, detector._fitted().engine.recipe
-    if args.learner and type(learner) is not LEARNERS[args.learner]:
-        raise ValueError(
-            f"The model is a {type(learner).__name__}, not --learner {args.learner}."
-        )
-    if args.no_scaling and recipe.scale:
-        raise ValueError(
-            "The model was trained on scaled rows; leave out --no-scaling."
-        )
-    saved = learner.get_params(deep=False) | {"memory_size": detector.memory_size}
-    given = {"random_state": args.seed, "memory_size": args.memory_size}
-    wanted = _for(learner, chosen) | {k: v for k, v in given.items() if v is not None}
-    for name, value in wanted.items():
-        # A saved kernel has had its width filled in, so only its kind can agree.
-        if _kind(name, value) != _kind(name, saved[name]):
-            raise ValueError(
-                f"The saved model has {name}={saved[name]!r}, which cannot change to "
-                f"{value!r}. Leave that option out, or train a new model."
-            )
-
-
-def _settings(args: argparse.Namespace, detector: Detector) -> dict[str, Any]:
+def _set(args: argparse.Namespace) -> State:
     settings = dict(args.settings or ())
     if flagged := settings.keys() & _FLAGS.keys():
         raise ValueError(f"Use {_FLAGS[min(flagged)]}, not --set {min(flagged)}.")
-    learner = detector.learner
-    learner = make_learner(learner) if isinstance(learner, str) else learner
-    made = with_plugins_made(learner.get_params(deep=False))
-    known = type(learner)(**made).get_params().keys()
-    if unknown := settings.keys() - known:
-        raise ValueError(
-            f"--set {min(unknown)}: {type(learner).__name__} has no such parameter. "
-            f"It has {', '.join(sorted(known))}."
-        )
     return settings
 
 
-def _kind(name: str, value: Any) -> Any:
-    if name == "kernels" and value:
-        return [_kind("kernel", kernel) for kernel in value]
-    if name in ("kernel", "policy") and isinstance(value, str):
-        value = make_plugin(name, value)
-    return type(value) if name in ("kernel", "policy") else value
+def _check_agreement(args: argparse.Namespace, chosen: State, saved: Settings) -> None:
+    """Flags may repeat those of a trained model, but not reshape it."""
+    learner = LearnerSpec.of(saved.learner).portable()
+    if args.learner and LearnerSpec.of(args.learner).kind != learner.kind:
+        raise ValueError(
+            f"The model is a {learner.kind}, not --learner {args.learner}."
+        )
+    wanted = learner.replace(**_for(learner, chosen)).portable().settings
+    pairs = {name: (learner.settings[name], wanted[name]) for name in wanted}
+    if args.seed is not None:
+        pairs["random_state"] = saved.random_state, args.seed
+    for name, (old, new) in pairs.items():
+        if _kind(old) != _kind(new):
+            raise ValueError(
+                f"The saved model has {name}={old!r}, which cannot change to {new!r}. "
+                "Leave that option out, or train a new model."
+            )
+
+
+def _kind(value: object) -> object:
+    """A flag names a plug-in's class, and leaves its parameters to --set."""
+    if isinstance(value, list | tuple):
+        return list(map(_kind, value))
+    return type(value) if hasattr(value, "get_params") else value
+
+
+@contextmanager
+def amending(model: Path) -> Iterator[None]:
+    """Hold the right to change a saved model."""
+    with exclusive(model):
+        require_replayed(model)
+        yield
+
+
+@contextmanager
+def claimed(output: Path, files: Sequence[str], *, force: bool) -> Iterator[None]:
+    """Hold the right to save a new model, learned from `files`, as `output`."""
+    check_output(output, files)
+    with exclusive(output), replacing(output, force=force):
+        yield
+
+
+def require_replayed(model: Path) -> None:
+    """A killed server's journal can be replayed only on the model that it left."""
+    if found := _unsaved_requests(model):
+        raise ValueError(
+            f"{found}. Start `koil serve` or `koil stream` on {model} and stop it to "
+            "take them in, or delete the journal to give them up."
+        )
+
+
+@contextmanager
+def replacing(output: Path, *, force: bool) -> Iterator[None]:
+    """Refuse to lose events. The journal goes once the block has replaced its model."""
+    if not output.exists():
+        yield
+        return
+    if not force and (lost := _unsaved_requests(output) or _waiting_events(output)):
+        raise ValueError(
+            f"{lost}, which a new model would lose. Save that under another name, or "
+            "pass --force."
+        )
+    before = _identity(output)
+    try:
+        yield
+    finally:
+        if _identity(output) != before:
+            _journal(output).unlink(missing_ok=True)
+
+
+def check_output(output: Path, files: Sequence[str]) -> None:
+    """Refuse now what would otherwise fail, or do harm, after the training."""
+    if (output.exists() and not output.is_file()) or str(output) == "-":
+        raise ValueError(f"-o must name a file for the model, not '{output}'.")
+    if not output.parent.is_dir() or not os.access(output.parent, os.W_OK):
+        raise ValueError(f"Cannot save {output}: no writable folder {output.parent}.")
+    for file in filter(os.path.exists, files):
+        if output.exists() and output.samefile(file):
+            raise ValueError(f"Saving the model as {output} would overwrite the data.")
+        if output.resolve().is_relative_to(Path(file).resolve()):
+            raise ValueError(
+                f"Save the model outside {file}, whose files are the data."
+            )
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    return (path.stat().st_ino, path.stat().st_mtime_ns) if path.exists() else None
+
+
+def _journal(model: Path) -> Path:
+    from koil._serve.journal import journal_path
+
+    return journal_path(model)
+
+
+def _unsaved_requests(model: Path) -> str | None:
+    from koil._serve.journal import count_unsaved
+
+    if n_requests := count_unsaved(model):
+        return f"{_journal(model)} holds {n_requests:,} requests that are not yet saved"
+    return None
+
+
+def _waiting_events(model: Path) -> str | None:
+    try:
+        pipeline, _ = load_pipeline(model)
+    except ValueError:  # It is no model, or needs a plug-in or a later koil.
+        return f"{model} cannot be read, and may have events waiting"
+    n_open = pipeline.n_open
+    return f"{model} has {n_open:,} events waiting for labels" if n_open else None

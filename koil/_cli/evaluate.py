@@ -2,25 +2,25 @@
 
 import argparse
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from koil._cli import options
-from koil._cli.configure import make_detector, make_pass
-from koil._cli.progress import Progress
-from koil._cli.report import print_results
-from koil._detector.results import Tally
+from koil._cli.configure import make_pipeline
+from koil._cli.console import note
+from koil._cli.train import make_training, print_results, run_with_progress
 from koil._extras import require
+from koil._runs.train import Tally
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 UNDEFINED = 3
 DESCRIPTION = f"""\
-Score each row of FILE and then learn it, in the order given, and measure the scores.
+Score each row of FILE and then learn it, in order of time, and measure the scores.
 Nothing is saved. The exit code is {UNDEFINED} if FILE lacks one of the classes."""
 
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "evaluate", help="measure a learner on a file", description=DESCRIPTION
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--model", type=Path, help="start from this saved model, which is left as it is"
@@ -31,33 +31,38 @@ def add_parser(subparsers: Any) -> None:
         metavar="IMAGE",
         help="draw AUC over time, ROC and precision-recall to a .png, .svg or .pdf",
     )
-    options.add_learning_options(parser, exact_up_to=1_000_000)
-    parser.set_defaults(run=run)
+    options.add_model_options(parser, is_saved=False)
+    options.add_pass_options(parser, exact_up_to=1_000_000)
 
 
 def run(args: argparse.Namespace) -> int:
     figure = _new_figure(args.plot) if args.plot else None
-    learning = make_pass(args, make_detector(args, args.model))
-    learning.skip = 0
-    with Progress("Evaluating") as progress:
-        learning.run(on_progress=progress.advance)
-    if not learning.n_rows:
-        raise ValueError(f"{learning.reader.name} has no labelled rows to evaluate.")
-
-    results = learning.finish()
+    pipeline, _ = make_pipeline(args, args.model)
+    training = make_training(
+        args, pipeline, keeps_events=False, over_time=bool(args.plot)
+    )
+    run_with_progress(training, "Evaluating")
+    results = training.finish()
+    if passed := training.describe_passed():
+        if not training.n_rows:
+            raise ValueError(
+                f"{args.model} has learned every row of {results['file']}, so its "
+                "scores of them would flatter it. To measure them, pass --skip 0."
+            )
+        note(passed)
     print_results(results, as_json=args.json)
     if results["auc"] is None:
         return UNDEFINED
     if figure is not None:
-        _draw(learning.tally, figure)
+        _draw(training.tally, figure)
         figure.savefig(args.plot)
     return 0
 
 
-def _new_figure(path: Path) -> Any:
+def _new_figure(path: Path) -> "Figure":
     """Make the figure first, so that nothing about it fails after a long pass."""
     figures = require("matplotlib.figure", extra="plot")
-    figure = figures.Figure(figsize=(13, 4), layout="constrained")
+    figure: Figure = figures.Figure(figsize=(13, 4), layout="constrained")
     if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
         raise ValueError(f"--plot {path}: end the name with .png, .svg or .pdf.")
     if not path.parent.is_dir():
@@ -65,7 +70,7 @@ def _new_figure(path: Path) -> Any:
     return figure
 
 
-def _draw(tally: Tally, figure: Any) -> None:
+def _draw(tally: Tally, figure: "Figure") -> None:
     from koil import plot
 
     over_time, roc, precision_recall = figure.subplots(1, 3)

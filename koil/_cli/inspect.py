@@ -3,31 +3,26 @@
 import argparse
 import json
 import math
-from pathlib import Path
-from typing import Any
 
-from koil import Detector
-from koil._cli.plugins import add_plugin_option, load_plugins
-from koil._cli.report import describe_results, percent, print_table
-from koil._detector.results import Results
+from koil._cli import options
+from koil._cli.configure import load_model
+from koil._cli.console import percent, print_table
+from koil._cli.train import describe_results
+from koil._detector.pipeline import Pipeline
+from koil._runs.train import Results
 from koil.alerts import AlertThreshold
 
+DESCRIPTION = """\
+Show a model's learner, columns, threshold and last results."""
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "inspect",
-        help="describe a saved model",
-        description="Show a model's learner, columns, threshold and last results.",
-    )
-    parser.add_argument("model", type=Path, metavar="MODEL")
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_saved_model(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    add_plugin_option(parser)
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    load_plugins(args.plugins)
-    facts = _facts(Detector.load(args.model))
+    facts = _facts(load_model(args, args.model)[0])
     if args.json:
         print(json.dumps(facts, indent=2, default=repr))
         return 0
@@ -38,29 +33,35 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _facts(detector: Detector) -> Results:
-    model, state = detector.learner_, detector._fitted()
-    schema, threshold = state.engine.schema, state.engine.stream.threshold
-    stored = getattr(model, "n_support_", None)
-    labels: Any = state.labelling
-    if labels is not None and state.origin != "learner":
-        labels = labels.classes
+def _facts(pipeline: Pipeline) -> Results:
+    learner, schema, labelling = (
+        pipeline.model.learner,
+        pipeline.schema,
+        pipeline.labelling,
+    )
+    labels = labelling if pipeline.is_bare_learner else labelling and labelling.classes
+    unfinished, settings = pipeline.bookmarks.get("unfinished"), pipeline.settings
+    is_positive = learner.stored()[1]
     return {
-        "learner": type(model).__name__,
-        "parameters": model.get_params(deep=False),
-        "rows": model.n_samples_seen_,
-        "stored_vectors": None if stored is None else stored.tolist(),
+        "learner": learner.kind,
+        "parameters": learner.spec.parameters,
+        "rows": pipeline.n_learned,
+        "stored_vectors": [int((~is_positive).sum()), int(is_positive.sum())],
         "label": schema.label,
         "positive": labels and labels.positive,
         "negative": labels and labels.negative,
         "features": schema.n_features,
-        "columns": (state.names or [])
-        if state.origin == "learner"
+        "columns": (pipeline.names or [])
+        if pipeline.is_bare_learner
         else schema.describe(),
-        "alerts": threshold and _alert_facts(threshold),
-        "stopped_after_rows": state.n_rows_before_stop or None,
-        "last_run": state.last_run or None,
-        "health": detector.health(),
+        "alerts": pipeline.threshold and _alert_facts(pipeline.threshold),
+        "negative_after": settings.negative_after,
+        "let_through": settings.let_through,
+        "kept_events": pipeline.n_kept,
+        "ledger_is_missing": pipeline.ledger.is_missing,
+        "stopped_after_rows": unfinished["rows"] if unfinished else None,
+        "last_run": pipeline.bookmarks.get("last_run") or None,
+        "health": pipeline.health(),
     }
 
 
@@ -80,16 +81,15 @@ def _describe(facts: Results) -> list[tuple[str, str]]:
         ("Rows learned", f"{facts['rows']:,}"),
         ("Positive", f"{facts['label'] or 'label'} = {facts['positive']}"),
     ]
-    if facts["stored_vectors"]:
-        negatives, positives = facts["stored_vectors"]
-        rows.append(("Vectors", f"{positives:,} positive, {negatives:,} negative"))
+    negatives, positives = facts["stored_vectors"]
+    rows.append(("Vectors", f"{positives:,} positive, {negatives:,} negative"))
     if facts["alerts"]:
         rows.append(("Alerts", _describe_threshold(facts["alerts"])))
     if stopped := facts["stopped_after_rows"]:
         rows.append(("Unfinished", f"a checkpoint, {stopped:,} rows into its file"))
     health = facts["health"]
-    if health["waiting"]:
-        rows.append(("Waiting", f"{health['waiting']:,} events, for their labels"))
+    if facts["kept_events"]:
+        rows.append(("Events", _describe_events(facts)))
     if health["memory"]:
         shares = [(k, v) for k, v in health["memory"].items() if isinstance(v, float)]
         used = [f"{percent(share)} of {name}" for name, share in shares]
@@ -97,6 +97,16 @@ def _describe(facts: Results) -> list[tuple[str, str]]:
     rows += [("Moved", f"{name}: {how}") for name, how in health["moved"].items()]
     rows.append(("Features", f"{facts['features']:,}"))
     return rows + [("", column) for column in facts["columns"]]
+
+
+def _describe_events(facts: Results) -> str:
+    if facts["ledger_is_missing"]:
+        return f"{facts['kept_events']:,} were kept, in a ledger that is missing"
+    health = facts["health"]
+    return (
+        f"{facts['kept_events']:,} kept: {health['waiting']:,} waiting for labels, "
+        f"{health['presumed']:,} presumed negative, {health['blocked']:,} blocked"
+    )
 
 
 def _describe_threshold(alerts: Results) -> str:

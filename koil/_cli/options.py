@@ -1,22 +1,29 @@
-"""The options that train, evaluate and score share."""
+"""The flags that commands share, each declared once, and the parsers of values."""
 
 import argparse
 import json
 import re
-from typing import Any
+from collections.abc import Callable
+from pathlib import Path
 
-from koil._cli.plugins import FORMS, add_plugin_option
-from koil._detector.clock import to_span
-from koil._rankers.learners import LEARNERS
+from koil._core.state import State
+from koil._events.spans import to_span
+from koil._learners import LEARNER_NAMES
+from koil.io import DIALECT_OPTIONS
 
-DEFAULT_LEARNER = "bayesian"
+PLUGIN_FORMS = "NAME, FILE.py:CLASS or MODULE:CLASS"
 
-# Options that go to koil.io.read under the same name.
-_READER_OPTIONS = (
-    *("format", "separator", "decimal", "dates", "encoding", "header", "id_column"),
-    *("label", "positive", "negative", "one_vs_rest", "blank_is_negative", "weight"),
-    *("ignore", "text", "numeric", "words", "time", "keep_case", "missing"),
-    *("max_categories", "n_features", "index_base", "skip_bad_rows"),
+# Options of a file, under the names that `koil.io.read` has for them.
+_FILE_OPTIONS = (
+    *DIALECT_OPTIONS,
+    *("label", "id_column", "weight", "missing"),
+    *("positive", "negative", "one_vs_rest", "blank_is_negative"),
+    *("ignore", "categories", "numbers", "words", "time", "time_format", "keep_case"),
+)
+_RATES = ("false_positive_rate", "alert_rate")
+_LIVE_SETTINGS = (
+    *_RATES,
+    *("let_through", "negative_after", "max_waiting", "store", "memory_size"),
 )
 _BYTES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
 
@@ -25,18 +32,17 @@ def source_of(args: argparse.Namespace) -> str | list[str]:
     return args.files[0] if len(args.files) == 1 else args.files
 
 
-def reader_options(args: argparse.Namespace) -> dict[str, Any]:
+def reader_options(args: argparse.Namespace) -> State:
     """Return the options for `koil.io.read` that the user gave."""
-    given = {name: getattr(args, name, None) for name in _READER_OPTIONS}
+    given = {name: getattr(args, name, None) for name in _FILE_OPTIONS}
     return {name: value for name, value in given.items() if value is not None}
 
 
-def handling_options(args: argparse.Namespace) -> dict[str, Any]:
-    """Return the parameters that the user gave for how events alert and wait."""
-    waits = {k: getattr(args, k, None) for k in ("negative_after", "max_waiting")}
-    given = {name: value for name, value in waits.items() if value is not None}
-    rates = {k: getattr(args, k) for k in ("false_positive_rate", "alert_rate")}
-    return given | rates if any(rates.values()) else given
+def live_settings(args: argparse.Namespace) -> State:
+    """Return the detector's parameters that `add_live_options` were given."""
+    given = {name: vars(args)[name] for name in _LIVE_SETTINGS if name in args}
+    # A new rate replaces a saved rate of the other kind.
+    return dict.fromkeys(_RATES) | given if given.keys() & _RATES else given
 
 
 def add_files(parser: argparse.ArgumentParser) -> None:
@@ -56,6 +62,7 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--format", choices=["csv", "parquet", "jsonl", "libsvm", "arff", "zeek"])
     add("--separator", metavar="CHARACTER")
+    add("--escape", choices=["backslash", "\\"], metavar="backslash", help="of quotes")
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
     add("--dates", choices=["day-first", "month-first"])
     add("--encoding", metavar="NAME", help="such as utf-8 or cp1252")
@@ -65,7 +72,7 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
         "--id",
         dest="id_column",
         metavar="COLUMN",
-        help="identifies the rows: never a feature, and copied out by score",
+        help="names the events, so that labels can find them; never a feature",
     )
     add(
         "--skip-bad-rows",
@@ -74,36 +81,92 @@ def add_file_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_learning_options(parser: argparse.ArgumentParser, *, exact_up_to: int) -> None:
-    """Add everything that train and evaluate have in common."""
+def add_model_options(
+    parser: argparse.ArgumentParser, *, is_saved: bool = True
+) -> None:
+    """Add FILE and every flag that shapes a model, for `configure.make_pipeline`."""
     columns = parser.add_argument_group("columns")
     add_column_options(columns)
     add = columns.add_argument
-    add(
-        "--words",
-        action="append",
-        metavar="COLUMN",
-        help="read this column as free text",
-    )
     add("--weight", metavar="COLUMN", help="how much each row counts, in any unit")
     add_files(parser)
     _add_learner_options(parser.add_argument_group("learner"))
-    _add_result_options(parser.add_argument_group("alerts and results"), exact_up_to)
+    add_live_options(parser, is_saved=is_saved)
 
 
-def add_waiting_options(group: argparse._ActionsContainer) -> None:
-    group.add_argument(
-        "--negative-after",
-        type=wait,
-        metavar="ROWS|TIME",
-        help="learn an event as negative if it has no label by then, such as 30d",
+def add_force(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="replace a model even if events wait in it or in its journal",
     )
-    group.add_argument(
+
+
+def add_plugin_option(parser: argparse._ActionsContainer) -> None:
+    """Add --plugin, whose `args.plugins` are for `plugins.load_plugins`."""
+    parser.add_argument(
+        "--plugin",
+        dest="plugins",
+        action="append",
+        default=[],
+        metavar="FILE.py[:CLASS]",
+        help="load the policies and kernels in this file or module (may be repeated)",
+    )
+
+
+def add_saved_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", type=Path, metavar="MODEL")
+    add_plugin_option(parser)
+
+
+def add_checkpoint_option(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--checkpoint-every",
+        type=seconds,
+        default=5.0,
+        metavar="SECONDS",
+        help="default: %(default)g",
+    )
+
+
+def add_live_options(parser: argparse.ArgumentParser, *, is_saved: bool = True) -> None:
+    """Add the settings that may change in mid-stream. Those not given stay unset."""
+    group = parser.add_argument_group(
+        "alerts and late labels (saved in the model)" if is_saved else "alerts",
+        argument_default=argparse.SUPPRESS,
+    )
+    alert_on = group.add_mutually_exclusive_group().add_argument
+    alert_on(
+        "--false-positive-rate",
+        type=rate,
+        metavar="RATE",
+        help="raise alerts on this share of the negatives, as 0.01 or 1%%",
+    )
+    alert_on("--alert-rate", type=rate, metavar="RATE", help="or of all the rows")
+    add = group.add_argument
+    add("--memory-size", type=size, metavar="BYTES", help="for entities, such as 20MB")
+    if not is_saved:
+        return
+    add(
+        "--let-through",
+        type=share,
+        metavar="SHARE",
+        help="draw this share of the alerts not to be blocked, so that they get labels",
+    )
+    add(
+        "--negative-after",
+        type=presumption,
+        metavar="auto|never|ROWS|TIME",
+        help="when an event with no label is presumed negative: at the pace of the "
+        "reports (the default), never, or after a wait such as 30d",
+    )
+    add(
         "--max-waiting",
         type=at_least(1),
         metavar="N",
-        help="how many events may wait for their labels",
+        help="keep at most so many events open to labels",
     )
+    add("--store", metavar="FOLDER", help="where events wait; default: MODEL.ledger")
 
 
 def add_column_options(group: argparse._ArgumentGroup) -> None:
@@ -120,26 +183,32 @@ def add_column_options(group: argparse._ArgumentGroup) -> None:
         action="store_true",
         help="take a row with no label as negative, instead of skipping it",
     )
-    for flag, metavar, meaning in [
-        ("--ignore", "COLUMN", "leave this column out"),
-        ("--text", "COLUMN", "read this column as categories"),
-        ("--numeric", "COLUMN", "read this column as numbers"),
-        ("--keep-case", "COLUMN", "tell this column's categories apart by case"),
-        ("--missing", "TEXT", "one more spelling of a missing value"),
+    for flag, name, meaning in [
+        ("--ignore", "ignore", "leave this column out"),
+        ("--text", "categories", "read this column as categories"),
+        ("--words", "words", "read this column as free text"),
+        ("--numeric", "numbers", "read this column as numbers"),
+        ("--keep-case", "keep_case", "tell this column's categories apart by case"),
     ]:
-        add(flag, action="append", metavar=metavar, help=f"{meaning} (may be repeated)")
+        meaning += " (may be repeated)"
+        add(flag, dest=name, action="append", metavar="COLUMN", help=meaning)
+    add(
+        "--missing",
+        action="append",
+        metavar="TEXT",
+        help="one more spelling of a missing value (may be repeated)",
+    )
     add("--time", metavar="COLUMN", help="the time that the rows are in order of")
-    add("--max-categories", type=at_least(1), metavar="N", help="of a one-hot column")
+    add("--time-format", metavar="FORMAT", help="of times, such as '%%d.%%m.%%Y %%Hh'")
     add("--n-features", type=at_least(1), metavar="N", help="the width of LIBSVM rows")
 
 
 def _add_learner_options(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
-    add("--learner", choices=LEARNERS, help=f"default: {DEFAULT_LEARNER}")
-    add("--policy", help=f"{FORMS}, such as least-loss or rs++")
+    add("--learner", choices=LEARNER_NAMES, help="default: bayesian")
+    add("--policy", help=f"{PLUGIN_FORMS}, such as least-loss or rs++")
     add("--kernel", help="likewise, such as gaussian; for mkl, several with commas")
     add_plugin_option(group)
-    add("--memory-size", type=size, metavar="BYTES", help="for entities, such as 20MB")
     add("--budget", type=at_least(1), metavar="N", help="vectors kept of each class")
     add(
         "--set",
@@ -150,31 +219,11 @@ def _add_learner_options(group: argparse._ArgumentGroup) -> None:
         help="any other parameter, such as half_life=100000 (may be repeated)",
     )
     add("--seed", type=at_least(0), metavar="N", help="default: 0")
-    add(
-        "--shuffle",
-        action="store_true",
-        help="learn the rows in random order, which takes them all into memory",
-    )
-    add(
-        "--no-scaling",
-        action="store_true",
-        help="no scaling and no memory: the learner gets the numbers as they are",
-    )
 
 
-def add_alert_options(group: argparse._ArgumentGroup) -> None:
-    alert_on = group.add_mutually_exclusive_group().add_argument
-    alert_on(
-        "--false-positive-rate",
-        type=rate,
-        metavar="RATE",
-        help="raise alerts on this share of the negatives, as 0.01 or 1%%",
-    )
-    alert_on("--alert-rate", type=rate, metavar="RATE", help="or of all the rows")
-
-
-def _add_result_options(group: argparse._ArgumentGroup, exact_up_to: int) -> None:
-    add_alert_options(group)
+def add_pass_options(parser: argparse.ArgumentParser, *, exact_up_to: int) -> None:
+    """Add the flags of the pass over FILE that train and evaluate both make."""
+    group = parser.add_argument_group("the pass")
     add = group.add_argument
     add(
         "--delay",
@@ -182,6 +231,30 @@ def _add_result_options(group: argparse._ArgumentGroup, exact_up_to: int) -> Non
         default=0,
         metavar="ROWS|TIME",
         help="learn each label only after so many more rows, or a time such as 7d",
+    )
+    order = group.add_mutually_exclusive_group().add_argument
+    order(
+        "--shuffle",
+        action="store_true",
+        help="learn the rows in random order, which takes them all into memory",
+    )
+    order(
+        "--keep-order",
+        action="store_true",
+        help="learn the rows as they come, even if they seem out of order",
+    )
+    add(
+        "--skip",
+        type=at_least(0),
+        metavar="ROWS",
+        help="pass over this many labelled rows, and not those that were learned",
+    )
+    add(
+        "--threads",
+        type=int,
+        choices=[1, 2],
+        default=2,
+        help="with 2, the default, FILE is read while rows are learned",
     )
     add(
         "--window",
@@ -201,14 +274,21 @@ def _add_result_options(group: argparse._ArgumentGroup, exact_up_to: int) -> Non
     add("--json", action="store_true", help="print the results as one JSON object")
 
 
-def rate(text: str) -> float:
-    """Parse a share, written as a fraction or a percentage."""
+def share(text: str) -> float:
+    """Parse a share from 0 up to 1, written as a fraction or a percentage."""
     value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    if not 0 < value < 1:
+    if not 0 <= value < 1:
         raise argparse.ArgumentTypeError(
             f"{text} is not between 0 and 1; one in a hundred is 0.01 or 1%"
         )
     return value
+
+
+def rate(text: str) -> float:
+    """Parse a share above 0."""
+    if not share(text):
+        raise argparse.ArgumentTypeError(f"{text} is not between 0 and 1")
+    return share(text)
 
 
 def seconds(text: str) -> float:
@@ -223,6 +303,13 @@ def wait(text: str) -> int | str:
     return text if to_span("wait", text).is_time else int(to_span("wait", text).length)
 
 
+def presumption(text: str) -> int | str | None:
+    """Parse the value of --negative-after."""
+    if text == "never":
+        return None
+    return text if text == "auto" else wait(text)
+
+
 def size(text: str) -> int:
     """Parse a number of bytes."""
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmg]?)b?", text.lower())
@@ -231,7 +318,7 @@ def size(text: str) -> int:
     return round(float(match[1]) * _BYTES[match[2]])
 
 
-def at_least(minimum: int) -> Any:
+def at_least(minimum: int) -> Callable[[str], int]:
     """Return a parser of whole numbers from `minimum` up."""
 
     def integer(text: str) -> int:
@@ -242,7 +329,7 @@ def at_least(minimum: int) -> Any:
     return integer
 
 
-def setting(text: str) -> tuple[str, Any]:
+def setting(text: str) -> tuple[str, object]:
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")

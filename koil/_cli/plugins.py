@@ -3,7 +3,6 @@
 Only what the user types is ever imported, never what a model file names.
 """
 
-import argparse
 import importlib
 import os
 import sys
@@ -16,23 +15,10 @@ from types import ModuleType
 from typing import Any
 
 from koil._plugins import MissingPluginError, Registry
-from koil.kernels._base import registry as kernels
-from koil.policies._base import registry as policies
+from koil._plugins import kernel_registry as kernels
+from koil._plugins import policy_registry as policies
 
 REGISTRIES: dict[str, Registry[Any]] = {"kernel": kernels, "policy": policies}
-FORMS = "NAME, FILE.py:CLASS or MODULE:CLASS"
-
-
-def add_plugin_option(parser: argparse._ActionsContainer) -> None:
-    """Add --plugin; the command passes `args.plugins` to `load_plugins`."""
-    parser.add_argument(
-        "--plugin",
-        dest="plugins",
-        action="append",
-        default=[],
-        metavar="FILE.py[:CLASS]",
-        help="load the policies and kernels in this file or module (may be repeated)",
-    )
 
 
 def load_plugins(specs: Iterable[str]) -> None:

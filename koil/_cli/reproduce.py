@@ -4,19 +4,16 @@ import argparse
 import sys
 import warnings
 from pathlib import Path
-from typing import Any
 
-from koil._cli.progress import Progress
+from koil._cli.console import progress_bar
+
+DESCRIPTION = """\
+Tune and test the paper's learners on its synthetic sets and on the data sets in
+FOLDER. Prints the tables, and writes them and the figures to the output folder. If
+it is interrupted, the same command resumes."""
 
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "reproduce",
-        help="repeat the experiments of the KOIL paper",
-        description="Tune and test the paper's learners on its synthetic sets and on "
-        "the data sets in FOLDER. Prints the tables, and writes them and the figures "
-        "to the output folder. If it is interrupted, the same command resumes.",
-    )
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder",
         metavar="FOLDER",
@@ -59,7 +56,6 @@ def add_parser(subparsers: Any) -> None:
         default=-1,
         help="the processes to use (default: one for each core)",
     )
-    parser.set_defaults(run=run)
 
 
 def _name_and_label(text: str) -> tuple[str, str]:
@@ -70,12 +66,10 @@ def _name_and_label(text: str) -> tuple[str, str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    from koil._reproduce.data import find_sets
-    from koil._reproduce.experiments import Experiments, Results
+    from koil._reproduce.data import find_sets, read_published
+    from koil._reproduce.experiments import Experiments, ResultLog, Results
     from koil._reproduce.figures import draw_figures
-    from koil._reproduce.journal import Journal
     from koil._reproduce.protocol import Protocol
-    from koil._reproduce.published import read_published
     from koil._reproduce.tables import Report
 
     if args.jobs == 0:
@@ -83,17 +77,16 @@ def run(args: argparse.Namespace) -> int:
     sets = find_sets(args.folder, args.sets, dict(args.positive))
     published = read_published(args.folder)
     args.output.mkdir(parents=True, exist_ok=True)
-    journal = Journal(args.output / "runs.jsonl")
+    log = ResultLog(args.output / "runs.jsonl")
     results: Results = {}
     for place, data in enumerate(sets, 1):
-        title, n_known = f"{data.name} (set {place} of {len(sets)})", len(journal)
+        title, n_known = f"{data.name} (set {place} of {len(sets)})", len(log)
         experiments = Experiments(Protocol(data, args.exhaustive, args.jobs), published)
-        with Progress(title, unit="experiments", total=len(experiments)) as progress:
-            progress.advance(0)
-            for name, result in experiments.run(journal):
+        with progress_bar(title, unit="experiments", total=len(experiments)) as bar:
+            for name, result in experiments.run(log):
                 results[data.name, name] = result
-                progress.advance()
-        state = "done" if len(journal) > n_known else "done earlier"
+                bar.update()
+        state = "done" if len(log) > n_known else "done earlier"
         print(f"{title}: {state}", file=sys.stderr)
 
     tables = Report(sets, results, published).markdown()

@@ -2,34 +2,37 @@
 
 import argparse
 import sys
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from operator import attrgetter
 
 import numpy as np
 
-from koil import Detector
 from koil._cli import options
-from koil._cli.plugins import add_plugin_option, load_plugins
-from koil._cli.progress import Progress
-from koil._cli.report import note
-from koil._cli.writer import WRITERS
-
-if TYPE_CHECKING:
-    from koil._detector.file_scores import FileScores, ScoredBatch
+from koil._cli.configure import amending, load_model
+from koil._cli.console import StopRequest, file_progress, note
+from koil._cli.writer import WRITERS, Cells
+from koil._detector.saving import Snapshot
+from koil._runs.files import Checkpoints, FileOptions
+from koil._runs.score import ScoredRows, Scoring
 
 DESCRIPTION = """\
 Write a row to standard output for each row of FILE: its score, higher for the
 positive label, and whether it alerts if the model was trained with a rate of alerts.
-Rows from a pipe are answered as they come. The model does not change."""
+Rows from a pipe are answered as they come. The model changes only with --observe."""
 
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "score", help="score the rows of a file", description=DESCRIPTION
-    )
-    parser.add_argument("model", type=Path, metavar="MODEL")
-    add_plugin_option(parser)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_saved_model(parser)
     options.add_files(parser)
+
+    group = parser.add_argument_group("live events")
+    group.add_argument(
+        "--observe",
+        action="store_true",
+        help="add the rows to their entities' histories, keep them waiting for "
+        "`koil label`, and save MODEL",
+    )
+    options.add_checkpoint_option(group)
 
     add = parser.add_argument_group("output").add_argument
     add("--output-format", choices=WRITERS, default="csv", help="default: csv")
@@ -64,65 +67,89 @@ def add_parser(subparsers: Any) -> None:
     add("--label", metavar="COLUMN", help="the label column, if FILE has one")
     add("--positive", metavar="LABEL", help="the label that scores rise towards")
     add("--ignore", action="append", metavar="COLUMN", help="any other non-feature")
-    parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> int:
-    from koil._detector.file_scores import FileScores
-
-    load_plugins(args.plugins)
-    detector = Detector.load(args.model)
-    source, given = options.source_of(args), options.reader_options(args)
-    batches = FileScores(detector, source, given, alert_rate=args.alert_rate)
-    names = _output_names(batches, args)
-    if detector._fitted().origin == "learner" and args.positive is None:
-        note(f"scores rise towards the label {detector.classes_[1]} (see --positive)")
-    n_reasons = min(args.reasons, batches.stream.ranker.n_columns)
-    # A terminal that shows the scores needs no progress line among them.
-    with batches, Progress("Scoring", hidden=sys.stdout.isatty()) as progress:
-        writer = WRITERS[args.output_format](sys.stdout, names, n_reasons)
-        for batch in batches:
-            rows = np.arange(len(batch.scores))
-            if args.only_alerts:
-                rows = rows[batch.alerts]
-            columns = [column[rows] for column in _output_columns(batch, args)]
-            explained = batches.explain(batch, rows) if n_reasons else []
-            writer.write(*columns, reasons=[why.reasons for why in explained])
-            progress.advance(len(batch.lines), batches.reader.progress)
-    if n_skipped := batches.reader.n_skipped:
-        note(f"{n_skipped:,} bad row{'s were' if n_skipped > 1 else ' was'} skipped")
-    return 0
+    if not args.observe:
+        _write(args, _open(args)[0], Checkpoints(None))
+        return 0
+    with amending(args.model), StopRequest() as stop:
+        scoring, save = _open(args, stop.is_made)
+        try:
+            with Checkpoints(save, args.checkpoint_every) as checkpoints:
+                _write(args, scoring, checkpoints)
+        except (ValueError, BrokenPipeError):
+            # The rows before the fault have had their verdicts, so they must wait.
+            if scoring.n_rows:
+                save()
+            raise
+        if scoring.n_rows:
+            save()
+    return stop.exit_code
 
 
-def _output_names(batches: "FileScores", args: argparse.Namespace) -> list[str]:
-    if args.probability:
-        batches.stream.require_probabilities()
-    if args.only_alerts and batches.threshold is None:
+def _open(
+    args: argparse.Namespace, should_stop: Callable[[], bool] = bool
+) -> tuple[Scoring, Callable[[], None]]:
+    pipeline, metadata = load_model(args, args.model)
+    scoring = Scoring(
+        pipeline,
+        options.source_of(args),
+        FileOptions.of(**options.reader_options(args)),
+        alert_rate=args.alert_rate,
+        observe=args.observe,
+        should_stop=should_stop,
+    )
+    if args.probability and not pipeline.is_calibrated:
+        raise ValueError(
+            f"{args.model} gives no probabilities: the paper's learners have none when "
+            "bare or from a format-1 file."
+        )
+    if args.only_alerts and not scoring.has_alerts:
         raise ValueError(
             f"{args.model} has no threshold for --only-alerts. Add --alert-rate, or "
             "train with --false-positive-rate."
         )
-    names = ["score"]
-    if args.probability:
-        names.append("probability")
-    if batches.threshold is not None:
-        names.append("alert")
-    if args.id_column is not None:
-        is_taken = args.id_column in [*names, "reasons"]
-        names.insert(0, "id" if is_taken else args.id_column)
-    elif args.only_alerts or args.skip_bad_rows:
-        names.insert(0, "line")
-    return names
+    if pipeline.is_bare_learner and args.positive is None:
+        note(f"scores rise towards the label {scoring.positive} (see --positive)")
+    return scoring, lambda: Snapshot(pipeline, args.model, metadata).write()
 
 
-def _output_columns(batch: "ScoredBatch", args: argparse.Namespace) -> list[Any]:
-    columns: list[Any] = [batch.scores]
-    if args.probability:
-        columns.append(batch.probabilities)
-    if batch.alerts is not None:
-        columns.append(batch.alerts)
-    if batch.ids is not None:
-        columns.insert(0, np.array(batch.ids, dtype=object))
-    elif args.only_alerts or args.skip_bad_rows:
-        columns.insert(0, batch.lines)
-    return columns
+def _write(
+    args: argparse.Namespace, scoring: Scoring, checkpoints: Checkpoints
+) -> None:
+    columns = _columns(args, scoring)
+    n_reasons = min(args.reasons, scoring.n_columns)
+    writer = WRITERS[args.output_format](sys.stdout, list(columns), n_reasons)
+    # A terminal that shows the scores needs no progress bar among them.
+    with scoring, file_progress("Scoring", hidden=sys.stdout.isatty()) as advance:
+        for scored in scoring.run(checkpoints):
+            rows = np.arange(len(scored.scores))
+            if args.only_alerts:
+                rows = rows[scored.alerts]
+            with checkpoints.lock:
+                explained = scoring.explain(scored, rows) if n_reasons else []
+            cells = [column(scored)[rows] for column in columns.values()]
+            writer.write(*cells, reasons=[why.reasons for why in explained])
+            advance(len(scored.scores), scoring.reader.progress)
+    writer.write(*(np.empty(0) for _ in columns))  # the header of a file with no rows
+    if n_skipped := scoring.reader.n_skipped:
+        note(f"{n_skipped:,} bad row{'s were' if n_skipped > 1 else ' was'} skipped")
+
+
+def _columns(
+    args: argparse.Namespace, scoring: Scoring
+) -> dict[str, Callable[[ScoredRows], Cells]]:
+    wanted = {
+        "score": ("scores", True),
+        "probability": ("probabilities", args.probability),
+        "alert": ("alerts", scoring.has_alerts),
+        "let_through": ("let_through", scoring.lets_through),
+    }
+    columns = {name: field for name, (field, is_on) in wanted.items() if is_on}
+    if args.id_column is not None or args.observe:
+        is_free = args.id_column not in [*columns, "reasons", None]
+        columns = {args.id_column if is_free else "id": "ids"} | columns
+    if args.id_column is None and (args.only_alerts or args.skip_bad_rows):
+        columns = {"line": "lines"} | columns
+    return {name: attrgetter(field) for name, field in columns.items()}

@@ -2,43 +2,66 @@
 
 import argparse
 import logging
-import os
 import traceback
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from koil._cli import options
-from koil._cli.plugins import add_plugin_option, load_plugins
-from koil._cli.report import note
-from koil._cli.signals import StopRequest
-from koil._cli.spelling import with_flags
+from koil._cli.console import StopRequest, note, with_flags
+from koil._cli.plugins import load_plugins
 from koil._extras import require
-from koil._serve.follower import Follower
-from koil._serve.guard import TOKEN_VARIABLE, Guard
-from koil._serve.keeper import Keeper
-from koil._serve.notices import log
 
-DESCRIPTION = f"""\
-Answer POST /events, /labels and /score, and GET /health, /metrics and /openapi.json.
-Whatever is acknowledged is in MODEL or in MODEL.journal, and survives a kill. MODEL is
-saved as it learns, and on Ctrl-C, SIGTERM or SIGHUP. If {TOKEN_VARIABLE} is set,
-callers must send it as a bearer token."""
+if TYPE_CHECKING:
+    from koil._serve.keeper import Relay
+    from koil._serve.monitoring import Served
+
+DESCRIPTION = """\
+Answer POST /events, /labels, /score, /forget and /withdraw, and GET /health, /metrics
+and /openapi.json. Whatever is acknowledged is in MODEL or in MODEL.journal, and
+survives a kill. MODEL is saved as it learns, and on Ctrl-C, SIGTERM or SIGHUP. If
+KOIL_TOKEN is set, callers must send it as a bearer token."""
+
+MODULES = "httptools", "msgspec", "prometheus_client"
 
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "serve", help="score and learn over HTTP", description=DESCRIPTION
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--port", type=port, default=8000, help="default: %(default)s; 0 for any"
     )
+    add_serving_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    for module in MODULES:
+        require(module, extra="serve")
+    from koil._serve.app import App
+    from koil._serve.guard import Guard
+    from koil._serve.server import find_address, listen, run_until_stopped, url_of
+
+    guard = Guard.from_environment(args.host)
+    address = find_address(args.host, args.port, guard)
+    with (
+        logging_to_console(),
+        StopRequest() as stop,
+        open_model(args) as model,
+        listen(*address) as listener,
+    ):
+        print(f"Serving {args.model} on {url_of(listener)}", flush=True)
+        run_until_stopped(model, App(model, guard), listener, stop.is_made)
+    return 0
+
+
+def add_serving_options(parser: argparse.ArgumentParser) -> None:
+    """Add what `koil stream` has too."""
     add = parser.add_argument
     add("model", metavar="MODEL", type=Path)
     add(
         "--host",
         default="127.0.0.1",
-        help=f"default: %(default)s; any but loopback needs {TOKEN_VARIABLE}",
+        help="default: %(default)s; any but loopback needs KOIL_TOKEN",
     )
-    add("--port", type=port, default=8000, help="default: %(default)s; 0 for any")
     add(
         "--read-only",
         action="store_true",
@@ -56,11 +79,13 @@ def add_parser(subparsers: Any) -> None:
         action="store_true",
         help="wait for the disk before each answer, to survive a power cut too",
     )
-    add_plugin_option(parser)
-    kept = parser.add_argument_group("settings, which are saved in MODEL")
-    options.add_waiting_options(kept)
-    options.add_alert_options(kept)
-    parser.set_defaults(run=run)
+    add(
+        "--replay",
+        choices=["events", "all"],
+        help="what to take from the journal, if MODEL was replaced after a kill",
+    )
+    options.add_plugin_option(parser)
+    options.add_live_options(parser)
 
 
 def port(text: str) -> int:
@@ -69,35 +94,21 @@ def port(text: str) -> int:
     return int(text)
 
 
-def run(args: argparse.Namespace) -> int:
-    for module in ("starlette", "uvicorn", "prometheus_client"):
-        require(module, extra="serve")
-    from koil._serve.server import find_address, listen, run_server, url_of
+def open_model(
+    args: argparse.Namespace, relay: "Relay | None" = None
+) -> "AbstractContextManager[Served]":
+    from koil._serve.follower import Follower
+    from koil._serve.keeper import Upkeep, keep
 
-    guard = Guard(args.host, os.fsencode(os.environ.get(TOKEN_VARIABLE, "").strip()))
-    address = find_address(args.host, args.port, guard)
     load_plugins(args.plugins)
-    with (
-        _logging(),
-        StopRequest() as stop,
-        _open(args) as model,
-        listen(*address) as listener,
-    ):
-        print(f"Serving {args.model} on {url_of(listener)}", flush=True)
-        run_server(model, listener, guard, stop.is_made)
-    return 0
-
-
-def _open(args: argparse.Namespace) -> AbstractContextManager[Keeper | Follower]:
-    settings = options.handling_options(args)
+    settings = options.live_settings(args)
     if not args.read_only:
-        return Keeper.open(
-            args.model, settings, save_every=args.checkpoint_every, sync=args.sync
-        )
+        upkeep = Upkeep(settings, args.checkpoint_every, args.sync, args.replay)
+        return keep(args.model, upkeep, relay)
     if settings:
         raise ValueError(
             "--read-only serves the model as it was saved. Give rates and waits to "
-            "koil train, or to the server that learns."
+            "koil train, or to the process that learns."
         )
     return nullcontext(Follower(args.model))
 
@@ -113,7 +124,8 @@ class _Notes(logging.Handler):
 
 
 @contextmanager
-def _logging() -> Iterator[None]:
+def logging_to_console() -> Iterator[None]:
+    log = logging.getLogger("koil.serve")
     log.setLevel(logging.INFO)
     log.addHandler(handler := _Notes())
     try:

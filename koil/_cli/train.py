@@ -1,161 +1,140 @@
 """`koil train`: from a labelled file to a measured, saved model."""
 
 import argparse
+import json
 import math
-import os
 import warnings
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from koil import Detector
 from koil._cli import options
-from koil._cli.configure import make_detector, make_pass
-from koil._cli.progress import Progress
-from koil._cli.report import note, print_results
-from koil._cli.signals import StopRequest
-from koil._detector.fingerprint import fingerprint
-from koil._detector.results import Results
-from koil._persistence.lock import exclusive
-from koil._serve.journal import count_unsaved, journal_path
-
-if TYPE_CHECKING:
-    from koil._detector.file_pass import FilePass
+from koil._cli.configure import check_output, make_pipeline, replacing, require_replayed
+from koil._cli.console import StopRequest, file_progress, note, percent, print_table
+from koil._core.state import State
+from koil._detector.pipeline import Pipeline
+from koil._detector.saving import Snapshot
+from koil._events.store import Store
+from koil._persistence.disk import exclusive
+from koil._runs.files import FileOptions
+from koil._runs.history import fingerprint
+from koil._runs.train import Results, Tally, Training
 
 DESCRIPTION = """\
 Learn FILE in one pass and save the model. Each row is scored before it is learned,
 and the report measures those scores. The model is also saved as training goes, and on
-Ctrl-C, SIGTERM or SIGHUP."""
+Ctrl-C, SIGTERM or SIGHUP. With --id, its recent events stay open to later reports."""
 
 
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "train", help="learn a file and save the model", description=DESCRIPTION
-    )
-    add = parser.add_argument_group("saving").add_argument
-    add("-o", "--output", required=True, metavar="MODEL", help="where to save it")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("saving")
+    add = group.add_argument
+    add("-o", "--output", required=True, type=Path, metavar="MODEL")
     add(
         "--resume",
         action="store_true",
-        help="go on from MODEL and learn all of FILE; but if the run that saved MODEL "
-        "was cut short in this very file, start where it stopped",
+        help="go on from MODEL with the rows of FILE that it has not learned",
     )
-    add(
-        "--skip",
-        type=options.at_least(0),
-        metavar="ROWS",
-        help="pass over this many labelled rows first, whatever --resume would do",
-    )
-    add(
-        "--checkpoint-every",
-        type=options.seconds,
-        default=5.0,
-        metavar="SECONDS",
-        help="default: %(default)g",
-    )
-    options.add_waiting_options(parser.add_argument_group("for koil serve"))
+    options.add_force(group)
+    options.add_checkpoint_option(group)
+    options.add_model_options(parser)
     # Low enough that measuring adds little to the memory of training.
-    options.add_learning_options(parser, exact_up_to=50_000)
-    parser.set_defaults(run=run)
+    options.add_pass_options(parser, exact_up_to=50_000)
 
 
 def run(args: argparse.Namespace) -> int:
-    output = Path(args.output)
-    _check_output(output, args.files)
-    with exclusive(output), StopRequest() as stop:
-        _check_journal(output, is_resumed=args.resume)
-        detector, checkpoint = _starting_point(args, output)
-        learning = make_pass(args, detector)
-        _choose_skip(args, detector, learning)
-        if args.resume and not args.delay:
-            _recall_delay(detector)
-        if not _learn(args, learning, partial(detector.save, checkpoint), stop):
-            _save_after_stop(detector, learning, checkpoint)
+    output = args.output
+    check_output(output, args.files)
+    with ExitStack() as stack:
+        stack.enter_context(exclusive(output))
+        stop = stack.enter_context(StopRequest())
+        pipeline, metadata, checkpoint = _starting_point(args)
+        if args.resume and checkpoint == output:
+            require_replayed(output)
+        else:
+            stack.enter_context(replacing(output, force=args.force))
+        last_run, unfinished = map(pipeline.bookmarks.get, ("last_run", "unfinished"))
+        training = make_training(args, pipeline)
+
+        def save(path: Path = checkpoint) -> None:
+            Snapshot(pipeline, path, metadata).write()
+
+        try:
+            run_with_progress(
+                training, "Training", save, args.checkpoint_every, stop.is_made
+            )
+        except ValueError:
+            if training.n_rows or not stop.is_made():
+                raise  # unless the input was cut before it made sense
+        if stop.is_made():
+            if training.n_rows:
+                save()
+            _note_stop(training, checkpoint)
             return stop.exit_code
-        if not learning.n_rows and not args.resume:
-            raise ValueError(f"{learning.reader.name} has no labelled rows to learn.")
-        results = learning.finish()
-        detector.save(output)
-        if checkpoint != output:
-            checkpoint.unlink(missing_ok=True)
-    _warn_if_unready(args, detector, results)
+        results = training.finish()
+        save(output)
+        if checkpoint != output and checkpoint.exists():
+            # To save no events in its place removes those of the checkpoint.
+            store = Store(pipeline.settings.folder)
+            store.begin_save(checkpoint, []).write(checkpoint.unlink)
+    if args.resume:
+        _note_resumption(args, training, last_run, unfinished)
+    _warn_if_unready(args, pipeline, results)
     print_results(results | {"model": str(output)}, as_json=args.json)
     return 0
 
 
-def _starting_point(args: argparse.Namespace, output: Path) -> tuple[Detector, Path]:
-    """Return the detector to teach, and where its checkpoints go."""
+def _starting_point(args: argparse.Namespace) -> tuple[Pipeline, State, Path]:
+    """Return the pipeline to teach, its metadata, and where its checkpoints go."""
+    output = args.output
     # A half-trained model must not replace a whole one that it does not extend.
     aside = Path(f"{output}.partial")
     if not args.resume:
-        return make_detector(args), aside if output.exists() else output
+        return *make_pipeline(args), aside if output.exists() else output
     if aside.exists():
-        detector = make_detector(args, aside)
+        pipeline, metadata = make_pipeline(args, aside)
         seed = (args.seed or 0) if args.shuffle else None
-        if detector._fitted().stopped_in(fingerprint(args.files, seed)):
-            return detector, aside
+        unfinished = pipeline.bookmarks.get("unfinished")
+        if unfinished and unfinished["file"] == fingerprint(args.files, seed):
+            return pipeline, metadata, aside
         note(f"leaving {aside} aside: it was made from other input")
     if not output.exists():
         raise ValueError(
             f"There is no {output} to resume. Leave out --resume to start it."
         )
-    return make_detector(args, output), output
+    return *make_pipeline(args, output), output
 
 
-def _choose_skip(
-    args: argparse.Namespace, detector: Detector, learning: "FilePass"
-) -> None:
-    if args.skip is not None:
-        learning.skip = args.skip
-    elif learning.skip:
-        note(
-            f"resuming after the {learning.skip:,} rows already learned from this file"
-        )
-    elif args.resume and (n_rows := detector._fitted().n_rows_before_stop):
-        note(
-            f"the last run stopped after {n_rows:,} rows of a pipe or another file. "
-            f"All of this input will be learned; if it repeats them, pass "
-            f"--skip {n_rows}"
-        )
-
-
-def _recall_delay(detector: Detector) -> None:
-    if delay := detector._fitted().last_run.get("delay"):
-        note(f"the last run had --delay {delay}; without it, these figures read higher")
-
-
-def _learn(
-    args: argparse.Namespace, learning: "FilePass", save: Any, stop: StopRequest
-) -> bool:
-    with Progress("Training") as progress:
-        try:
-            return learning.run(
-                save=save,
-                seconds=args.checkpoint_every,
-                should_stop=stop.is_made,
-                on_progress=progress.advance,
-            )
-        except ValueError:
-            if stop.is_made() and not learning.n_rows:
-                return False  # the input was cut before it made sense
-            raise
-
-
-def _save_after_stop(detector: Detector, learning: "FilePass", path: Path) -> None:
+def _note_stop(training: Training, checkpoint: Path) -> None:
     message = "stopped before any row was learned; nothing was saved"
-    if learning.n_rows:
-        detector.save(path)
+    if training.n_rows:
         message = (
-            f"stopped after {learning.skip + learning.n_rows:,} rows, which are saved "
-            f"in {path}. Add --resume to go on"
+            f"stopped after {training.bookmark.n_rows + training.n_rows:,} rows, which "
+            f"are saved in {checkpoint}. Add --resume to go on"
         )
     with suppress(OSError):  # after SIGHUP there is no terminal
         note(message)
 
 
+def _note_resumption(
+    args: argparse.Namespace,
+    training: Training,
+    last_run: State | None,
+    unfinished: State | None,
+) -> None:
+    if passed := training.describe_passed():
+        note(passed)
+    elif unfinished and args.skip is None:
+        note(f"the last run stopped after {unfinished['rows']:,} rows of other input")
+    if last_run and last_run["delay"] and not args.delay and training.n_rows:
+        note(
+            f"the last run had --delay {last_run['delay']}; without it, these figures "
+            "read higher"
+        )
+
+
 def _warn_if_unready(
-    args: argparse.Namespace, detector: Detector, results: Results
+    args: argparse.Namespace, pipeline: Pipeline, results: Results
 ) -> None:
     if results["auc"] is None and not args.resume:
         warnings.warn(
@@ -163,8 +142,7 @@ def _warn_if_unready(
             "the other too; add such rows with --resume.",
             stacklevel=1,
         )
-    threshold = detector._fitted().engine.stream.threshold
-    if threshold is not None and math.isinf(threshold.threshold):
+    if pipeline.threshold is not None and math.isinf(pipeline.threshold.threshold):
         warnings.warn(
             "There are too few rows to place a threshold for so low a rate. "
             "Nothing will alert until the model has seen more.",
@@ -172,33 +150,125 @@ def _warn_if_unready(
         )
 
 
-def _check_journal(output: Path, *, is_resumed: bool) -> None:
-    """A killed server's journal can be replayed only on the model that it left."""
-    if not (n_requests := count_unsaved(output)):
-        return
-    journal = journal_path(output)
-    found = f"{journal} holds {n_requests:,} requests that a server has not saved"
-    if is_resumed:
-        raise ValueError(
-            f"{found}. Start `koil serve {output}` and stop it to take them in, or "
-            "delete the journal to give them up."
-        )
-    warnings.warn(
-        f"{found}. They belong to the old model; delete the journal to serve the new.",
-        stacklevel=1,
+# What `koil evaluate` shares: the pass, and its report
+
+
+def make_training(
+    args: argparse.Namespace,
+    pipeline: Pipeline,
+    *,
+    keeps_events: bool = True,
+    over_time: bool = False,
+) -> Training:
+    file_options = FileOptions.of(
+        **options.reader_options(args), read_ahead=args.threads > 1
+    )
+    return Training(
+        pipeline,
+        options.source_of(args),
+        file_options,
+        delay=args.delay,
+        shuffle_seed=(args.seed or 0) if args.shuffle else None,
+        keep_order=args.keep_order,
+        skip=args.skip,
+        tally=Tally(
+            window=args.window, exact_up_to=args.exact_up_to, over_time=over_time
+        ),
+        keeps_events=keeps_events,
     )
 
 
-def _check_output(output: Path, files: list[str]) -> None:
-    """Refuse now what would otherwise fail, or do harm, after the training."""
-    if (output.exists() and not output.is_file()) or str(output) == "-":
-        raise ValueError(f"-o must name a file for the model, not '{output}'.")
-    if not output.parent.is_dir() or not os.access(output.parent, os.W_OK):
-        raise ValueError(f"Cannot save {output}: no writable folder {output.parent}.")
-    for file in filter(os.path.exists, files):
-        if output.exists() and output.samefile(file):
-            raise ValueError(f"Saving the model as {output} would overwrite the data.")
-        if output.resolve().is_relative_to(Path(file).resolve()):
-            raise ValueError(
-                f"Save the model outside {file}, whose files are the data."
-            )
+def run_with_progress(
+    training: Training,
+    title: str,
+    save: Callable[[], None] | None = None,
+    seconds: float = 0.0,
+    should_stop: Callable[[], bool] = bool,
+) -> None:
+    with file_progress(title) as advance:
+        for n_rows, share in training.run(save, seconds, should_stop):
+            advance(n_rows, share)
+
+
+def print_results(results: Results, *, as_json: bool) -> None:
+    """Print `results` to standard output."""
+    if as_json:
+        print(json.dumps(results, indent=2, allow_nan=False))
+    else:
+        print_table(describe_results(results))
+
+
+def describe_results(results: Results) -> list[tuple[str, str]]:
+    """Return a name and a value for each line of the text form."""
+    source = f"{results['rows']:,} from {results['file']}"
+    if results["unlabelled_rows"]:
+        source += f", and {results['unlabelled_rows']:,} skipped for want of a label"
+    if results.get("skipped_rows"):
+        source += f", and {results['skipped_rows']:,} skipped as bad"
+    if results.get("sorted_by"):
+        source += f", sorted by {results['sorted_by']}"
+    rows = [
+        ("Rows", source),
+        ("Positive", _describe_positives(results)),
+        ("Learner", results["learner"]),
+    ]
+    if delay := results["delay"]:
+        waited = delay if isinstance(delay, str) else f"{delay:,} rows"
+    else:
+        waited = "none: labels were taken to be instant (see --delay and koil backtest)"
+    rows.append(("Label delay", waited))
+    if not results["rows"]:
+        rows = rows[:1]
+    elif results["auc"] is None:
+        rows.append(("AUC", "undefined: it takes rows of both classes"))
+    else:
+        rows += _describe_metrics(results)
+    if results["alerts"] and results["rows"]:
+        rows.append(("Alerts", _describe_alerts(results["alerts"])))
+    if "model" in results:
+        rows.append(("Saved", results["model"]))
+    return rows
+
+
+def _describe_positives(results: Results) -> str:
+    label = "label" if results["label"] is None else results["label"]
+    share = results["positives"] / max(results["rows"], 1)
+    return (
+        f"{label} = {results['positive']}, "
+        f"in {results['positives']:,} rows ({percent(share)})"
+    )
+
+
+def _describe_metrics(results: Results) -> list[tuple[str, str]]:
+    recent = results["recent"]
+
+    def with_recent(name: str) -> str:
+        overall = f"{results[name]:.4f}"
+        if recent["rows"] == results["rows"]:
+            return overall
+        value = "undefined" if recent[name] is None else f"{recent[name]:.4f}"
+        return f"{overall}  (last {recent['rows']:,} rows: {value})"
+
+    auc = with_recent("auc")
+    if results["auc_error"] >= 0.00005:
+        auc += f"  overall within {results['auc_error']:.4f} of exact"
+    rate = percent(results["recall_false_positive_rate"])
+    return [
+        ("AUC", auc),
+        ("Average precision", with_recent("average_precision")),
+        (f"Recall at {rate} FPR", with_recent("recall")),
+        ("Control AUC", f"{results['control_auc']:.4f}  (from past labels alone)"),
+    ]
+
+
+def _describe_alerts(alerts: Results) -> str:
+    shares = [
+        f"{percent(alerts[name])} of {whole}"
+        for name, whole in [
+            ("alert_rate", "rows"),
+            ("false_positive_rate", "negatives"),
+            ("recall", "positives"),
+        ]
+        if alerts[name] is not None
+    ]
+    return f"{alerts['count']:,}, on {', '.join(shares)}" if shares else "0"

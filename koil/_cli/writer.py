@@ -5,13 +5,16 @@ import json
 import math
 import re
 from collections.abc import Iterable, Sequence
-from typing import IO, Any
+from dataclasses import asdict
+from typing import IO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from koil._detector.reasons import Reason
-from koil._features.names import printable
+from koil._records import printable
 
+Cells = NDArray[np.generic]
 Reasons = Sequence[Sequence[Reason]]  # of each row, the largest first
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-+=@\uff0b\uff0d\uff1d\uff20]")
@@ -30,7 +33,7 @@ def defuse(text: str) -> str:
 
 
 class CsvWriter:
-    """Write a header at once and then rows, passing all text through `defuse`."""
+    """Write rows under a header, passing all text through `defuse`."""
 
     def __init__(self, file: IO[str], names: Sequence[str], n_reasons: int = 0) -> None:
         self._file, self._is_terminal = file, file.isatty()
@@ -38,9 +41,10 @@ class CsvWriter:
         self._writer = csv.writer(file, lineterminator="\n")
         parts = ("reason", "value", "contribution")
         more = [f"{part}_{i + 1}" for i in range(n_reasons) for part in parts]
-        self._write_rows([self._cells([*names, *more])])
+        # It waits for the first rows, so that a file that is refused writes nothing.
+        self._header = [self._cells([*names, *more])]
 
-    def write(self, *columns: Iterable[Any], reasons: Reasons = ()) -> None:
+    def write(self, *columns: Iterable[object], reasons: Reasons = ()) -> None:
         """Write and flush rows, given as one sequence or array for each column."""
         cells = [self._cells(column) for column in columns]
         if len(cells) != self._n_columns or len(set(map(len, cells))) > 1:
@@ -52,13 +56,12 @@ class CsvWriter:
             for part in ("column", "value", "contribution"):
                 found = (getattr(row[i], part) if row[i:] else None for row in reasons)
                 cells.append(self._cells(map(_plain, found)))
-        self._write_rows(zip(*cells, strict=True))
-
-    def _write_rows(self, rows: Iterable[Iterable[Any]]) -> None:
-        self._writer.writerows(rows)
+        self._writer.writerows(self._header)
+        self._writer.writerows(zip(*cells, strict=True))
+        self._header = []
         self._file.flush()
 
-    def _cells(self, column: Iterable[Any]) -> list[Any]:
+    def _cells(self, column: Iterable[object]) -> list[object]:
         if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
             return (column.view(np.int8) if column.dtype == bool else column).tolist()
         return [self._text(cell) if isinstance(cell, str) else cell for cell in column]
@@ -76,12 +79,12 @@ class JsonWriter:
     def __init__(self, file: IO[str], names: Sequence[str], n_reasons: int = 0) -> None:
         self._file, self._names, self._n_reasons = file, names, n_reasons
 
-    def write(self, *columns: Any, reasons: Reasons = ()) -> None:
+    def write(self, *columns: Cells, reasons: Reasons = ()) -> None:
         rows = zip(*(column.tolist() for column in columns), strict=True)
         objects = [dict(zip(self._names, row, strict=True)) for row in rows]
         for entry, row in zip(objects, reasons, strict=False):
             entry["reasons"] = [
-                vars(reason) | {"value": _plain(reason.value)}
+                asdict(reason) | {"value": _plain(reason.value)}
                 for reason in row[: self._n_reasons]
             ]
         self._file.writelines(f"{json.dumps(entry)}\n" for entry in objects)
@@ -94,7 +97,7 @@ WRITERS: dict[str, type[CsvWriter | JsonWriter]] = {
 }
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value if isinstance(value, str | int | float | None) else str(value)

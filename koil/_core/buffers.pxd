@@ -1,8 +1,8 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 from koil._core.kernel cimport CompiledKernel, Stored
 from koil._core.row cimport Row
-from koil._core.vectors cimport Vectors
+from koil._core.vectors cimport ComparableVectors, Vectors
 
 cdef enum:
     NEGATIVE = 0
@@ -17,7 +17,7 @@ cdef enum:
 cdef class Buffers:
     cdef readonly object kernel  # as the user gave it
     cdef CompiledKernel compiled_kernel
-    cdef Vectors vectors
+    cdef ComparableVectors vectors
 
     cdef readonly Py_ssize_t size, capacity
     cdef Py_ssize_t budget[2]
@@ -69,3 +69,53 @@ cdef class Buffers:
     cdef Py_ssize_t store_newcomer(self, Py_ssize_t leaver) noexcept nogil
     cdef inline void count_newcomer(self) noexcept nogil:
         self.n_seen[self.newcomer_side] += 1
+
+    # The newest slot of this side for which `rows` has `x`, or NOBODY.
+    cdef Py_ssize_t find(self, Vectors rows, const Row* x, int side) noexcept nogil
+    cdef int side_of(self, Py_ssize_t slot) noexcept nogil
+    # Empty a slot, and move the last vector into it.
+    cdef void remove(self, Py_ssize_t slot) noexcept nogil
+
+
+# NumPy's documented bitgen_t, restated so that building needs no NumPy headers.
+cdef struct BitGenerator:
+    void* state
+    uint64_t (*next_uint64)(void* state) noexcept nogil
+    uint32_t (*next_uint32)(void* state) noexcept nogil
+    double (*next_double)(void* state) noexcept nogil
+    uint64_t (*next_raw)(void* state) noexcept nogil
+
+
+cdef class Random:
+    cdef readonly object generator
+    cdef object bit_generator
+    cdef BitGenerator* bits
+
+    # What generator.random() would return.
+    cdef inline double uniform(self) noexcept nogil:
+        return self.bits.next_double(self.bits.state)
+
+
+# A full buffer and its newcomer, as a policy may see them: numbered from the oldest
+# to the newcomer. Each answer is computed when asked for, into an array of its own.
+cdef class Candidates:
+    cdef Buffers buffers
+    cdef Random random
+    cdef double weight_scale  # a true weight over the one in `buffers`
+
+    cdef const Py_ssize_t* slots
+    cdef Py_ssize_t n  # the newcomer included
+
+    cdef double[::1] weights_out, similarities_out, costs_out, scratch
+    cdef int64_t[::1] ages_out
+
+    # Turn to the buffer of the newcomer, which must have been prepared.
+    cdef int gather(self) except -1 nogil
+    cdef int allocate(self) except -1
+
+    cdef const double* weights(self) except NULL nogil
+    cdef const int64_t* ages(self) except NULL nogil
+    cdef const double* similarities(self, Py_ssize_t i) except NULL nogil
+    cdef Row vector(self, Py_ssize_t i) noexcept nogil
+    # Each learner has its own measure of what a removal loses.
+    cdef const double* removal_costs(self) except NULL nogil

@@ -48,9 +48,35 @@ static inline double koil_scale(const double *column, ptrdiff_t stride, double v
     return value == value ? scaled : missing_place;
 }
 
-/* Add n cells of this value and side to the column's sums. */
-static inline void koil_count(double *column, ptrdiff_t stride, double value, int side,
-                              double n)
+/* The fields that counting a cell of one side changes. */
+typedef struct {
+    double fresh_sum, fresh_squares, fresh_ignored, last_stray;
+    double fresh_counted, missing, sums, sizes, squares;
+} koil_sums;
+
+#define KOIL_EACH_SUM(DO)                                                         \
+    DO(fresh_sum, 0) DO(fresh_squares, 0) DO(fresh_ignored, 0) DO(last_stray, 0)  \
+    DO(fresh_counted, side) DO(missing, side) DO(sums, side) DO(sizes, side)      \
+    DO(squares, side)
+#define KOIL_LOAD(name, which) total.name = KOIL_PAIR(name, which);
+#define KOIL_STORE(name, which) KOIL_PAIR(name, which) = total.name;
+
+static inline koil_sums koil_load_sums(const double *column, ptrdiff_t stride, int side)
+{
+    koil_sums total;
+
+    KOIL_EACH_SUM(KOIL_LOAD)
+    return total;
+}
+
+static inline void koil_store_sums(koil_sums total, double *column, ptrdiff_t stride,
+                                   int side)
+{
+    KOIL_EACH_SUM(KOIL_STORE)
+}
+
+static inline koil_sums koil_add_cells(koil_sums total, const double *column,
+                                       ptrdiff_t stride, double value, double n)
 {
     const double low = KOIL_FIELD(low), high = KOIL_FIELD(high), mean = KOIL_FIELD(mean);
     const double clipped = koil_clip(value, low < high ? low : -KOIL_LARGEST,
@@ -58,18 +84,26 @@ static inline void koil_count(double *column, ptrdiff_t stride, double value, in
     const double z = koil_standardise(column, stride, value);
     const double distance = fabs(value - mean) * KOIL_FIELD(inverse_sd);
     const double kept = ((clipped == value) | (distance <= KOIL_FAR)) ? n : 0.0;
-    const double last_stray = KOIL_FIELD(last_stray);
 
-    KOIL_FIELD(fresh_sum) += kept * (clipped - mean);
-    KOIL_FIELD(fresh_squares) += kept * (clipped - mean) * (clipped - mean);
-    KOIL_FIELD(fresh_ignored) += n - kept;
-    KOIL_FIELD(last_stray) =
-        ((clipped != value) & (fabs(value) > 0.0)) ? value : last_stray;
-    KOIL_PAIR(fresh_counted, side) += n;
-    KOIL_PAIR(missing, side) += value == value ? 0.0 : n;
-    KOIL_PAIR(sums, side) += n * z;
-    KOIL_PAIR(sizes, side) += n * fabs(z);
-    KOIL_PAIR(squares, side) += n * z * z;
+    total.fresh_sum += kept * (clipped - mean);
+    total.fresh_squares += kept * (clipped - mean) * (clipped - mean);
+    total.fresh_ignored += n - kept;
+    total.last_stray = ((clipped != value) & (fabs(value) > 0.0)) ? value : total.last_stray;
+    total.fresh_counted += n;
+    total.missing += value == value ? 0.0 : n;
+    total.sums += n * z;
+    total.sizes += n * fabs(z);
+    total.squares += n * z * z;
+    return total;
+}
+
+/* Add n cells of this value and side to the column's sums. */
+static inline void koil_count(double *column, ptrdiff_t stride, double value, int side,
+                              double n)
+{
+    const koil_sums total = koil_load_sums(column, stride, side);
+
+    koil_store_sums(koil_add_cells(total, column, stride, value, n), column, stride, side);
 }
 
 #endif

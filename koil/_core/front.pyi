@@ -1,12 +1,22 @@
-from collections.abc import Callable
-from typing import Any, final
+from collections.abc import Callable, Sequence
+from typing import final
 
 import numpy as np
 from numpy.typing import NDArray
 
-from koil._core.bayesian.scaler import ColumnScaler
-from koil._core.calibration import Calibration
 from koil._core.learner import Learner
+from koil._core.scaling.scaler import ColumnScaler
+from koil._core.state import State
+from koil._matrices import Matrix
+
+@final
+class Calibration:
+    def __init__(self) -> None: ...
+    def get_state(self) -> State: ...
+    @staticmethod
+    def from_state(state: State) -> Calibration: ...
+    @staticmethod
+    def pooled(states: Sequence[State]) -> Calibration: ...
 
 @final
 class Front(Learner):
@@ -19,13 +29,13 @@ class Front(Learner):
     sampling_period: int
     def __init__(self, inner: Learner, calibration: Calibration | None) -> None: ...
     def scale_with(self, scaler: ColumnScaler) -> None: ...
-    def recent_lessons(self) -> Any: ...
+    def recent_lessons(self) -> Matrix: ...
     def forget_recent_lessons(self) -> None: ...
 
 def interleave(
     learner: Learner,
-    scored: Any,
-    taught: Any,
+    scored: Matrix,
+    taught: Matrix,
     n_scored: NDArray[np.int64],
     sides: NDArray[np.uint8],
     weights: NDArray[np.float64],

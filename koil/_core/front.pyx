@@ -2,22 +2,31 @@
 
 import numpy as np
 
-from koil._core.dense_vectors import DenseVectors
-from koil._core.sparse_vectors import SparseVectors
+from koil._core.state import read_array
 
 cimport cython
+from libc.math cimport fabs, sqrt
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free
 
-from koil._core.bayesian.scaler cimport SCRATCH_A_VALUE, ColumnScaler, allocate_scratch
-from koil._core.calibration cimport Calibration
 from koil._core.learner cimport ROWS_SCORED_TOGETHER, Learner
+from koil._core.probit cimport Step, undoing_step, weighted_step
 from koil._core.row cimport Row
-from koil._core.rows cimport Rows
-from koil._core.vectors cimport Vectors
+from koil._core.scaling.scaler cimport SCRATCH_A_VALUE, ColumnScaler, allocate_scratch
+from koil._core.vectors cimport Rows, Vectors
 
 cdef Py_ssize_t MOST_RECENT = 512
 cdef Py_ssize_t MOST_VALUES = 2**20  # in all the recent rows
+
+# The scale of a young learner's scores changes fast, so their moments and the fit
+# remember this share of the lessons so far, up to a limit.
+cdef double REMEMBERED_SHARE = 0.25
+cdef double MOST_REMEMBERED = 20_000.0
+cdef double LEAST_REMEMBERED = 30.0
+# A positive slope keeps the learner's order of the rows.
+cdef double LEAST_SLOPE = 0.02
+cdef double REACH = 12.0  # standardised scores stay within this
+cdef double INTERCEPT_PRIOR = 4.0, SLOPE_PRIOR = 0.25  # variances
 
 
 @cython.final
@@ -50,8 +59,7 @@ cdef class Front(Learner):
     def scale_with(self, ColumnScaler scaler not None):
         self.scaler, self.accepts_nan = scaler, True
         if self.recent is None:
-            kind = SparseVectors if self.sparse else DenseVectors
-            self.recent = kind(self.n_features)
+            self.recent = Vectors(self.n_features, self.sparse)
             self.capacity = MOST_RECENT
             if not self.sparse:
                 self.capacity = min(MOST_RECENT, MOST_VALUES // self.n_features + 1)
@@ -74,6 +82,16 @@ cdef class Front(Learner):
         if self.calibration is not None:
             self.calibration.learn(own, side, weight)
         return 0 if self.scaler is None else self.note(x, side)
+
+    cdef int take_back(self, const Row* x, int side, double weight) except -1 nogil:
+        cdef Row scaled = x[0]
+        cdef double own
+        if self.scaler is not None:
+            self.scaler.prepare_row(x, &scaled)
+        self.inner.take(&scaled, side, -weight, &own)
+        if self.calibration is not None:
+            self.calibration.take_back(own, side, weight)
+        return 0
 
     cdef int note(self, const Row* x, int side) except -1 nogil:
         self.scaler.note_row(x, side)
@@ -141,6 +159,115 @@ cdef class Front(Learner):
 
     cdef double work(self, const Row* x) noexcept nogil:
         return self.inner.work(x)
+
+
+@cython.final
+cdef class Calibration:
+    """Maps scores, in their order, to the probit of the chance of a positive."""
+
+    cdef double count  # of the lessons so far
+    cdef double mean, variance  # of recent scores
+    # A Gaussian belief about the intercept and the slope on standardised scores.
+    cdef double intercept, slope
+    cdef double intercept_variance, covariance, slope_variance
+
+    def __init__(self):
+        self.intercept_variance, self.slope_variance = INTERCEPT_PRIOR, SLOPE_PRIOR
+        self.slope = 0.3
+
+    cdef double standardise(self, double score) noexcept nogil:
+        cdef double offset = score - self.mean
+        if offset == 0.0:
+            return 0.0
+        return offset / (sqrt(self.variance) + fabs(offset) / REACH + 1e-12)
+
+    cdef double apply(self, double score) noexcept nogil:
+        return self.intercept + self.slope * self.standardise(score)
+
+    cdef void learn(self, double score, int side, double weight) noexcept nogil:
+        """`score` is the one that the row had before it was learned."""
+        cdef double span = REMEMBERED_SHARE * self.count + LEAST_REMEMBERED
+        cdef double fading = 1.0 / min(span, MOST_REMEMBERED)
+        cdef double rate = max(fading, 1.0 / (self.count + 1.0))
+        cdef double offset = min(max(score - self.mean, -1e100), 1e100)
+        cdef double z
+
+        self.count += 1.0
+        self.mean += rate * offset
+        self.variance = (1.0 - rate) * (self.variance + rate * offset * offset)
+
+        z = self.standardise(score)
+        self.move(
+            z, weighted_step(2.0 * side - 1.0, self.apply(score), self.doubt(z), weight)
+        )
+        # Doubt grows back, but not past the prior's while only one class comes.
+        if self.is_surer_than_prior():
+            self.intercept_variance *= 1.0 + fading
+            self.covariance *= 1.0 + fading
+            self.slope_variance *= 1.0 + fading
+
+    cdef void take_back(self, double score, int side, double weight) noexcept nogil:
+        cdef double y = 2.0 * side - 1.0, z = self.standardise(score)
+        cdef double doubt = self.doubt(z)
+        cdef double most = 1.5 * doubt if self.is_surer_than_prior() else doubt
+        if doubt > 0.0:
+            self.move(z, undoing_step(y, self.apply(score), doubt, most, weight))
+
+    cdef inline bint is_surer_than_prior(self) noexcept nogil:
+        return (
+            self.intercept_variance < INTERCEPT_PRIOR
+            and self.slope_variance < SLOPE_PRIOR
+        )
+
+    cdef double doubt(self, double z) noexcept nogil:
+        """The variance of the line at a standardised score."""
+        cdef double with_intercept = self.intercept_variance + z * self.covariance
+        cdef double with_slope = self.covariance + z * self.slope_variance
+        return max(with_intercept + z * with_slope, 0.0)
+
+    cdef void move(self, double z, Step step) noexcept nogil:
+        cdef double with_intercept = self.intercept_variance + z * self.covariance
+        cdef double with_slope = self.covariance + z * self.slope_variance
+        self.intercept += step.q * with_intercept
+        self.slope = max(self.slope + step.q * with_slope, LEAST_SLOPE)
+        self.intercept_variance += step.r * with_intercept * with_intercept
+        self.covariance += step.r * with_intercept * with_slope
+        self.slope_variance += step.r * with_slope * with_slope
+
+    def get_state(self):
+        return {
+            "count": self.count,
+            "moments": np.array([self.mean, self.variance]),
+            "line": np.array([self.intercept, self.slope]),
+            "doubt": np.array(
+                [self.intercept_variance, self.covariance, self.slope_variance]
+            ),
+        }
+
+    @staticmethod
+    def from_state(state):
+        cdef Calibration self = Calibration()
+        self.count = read_array(state, "count", ())
+        self.mean, self.variance = read_array(state, "moments", (2,))
+        self.intercept, self.slope = read_array(state, "line", (2,))
+        self.intercept_variance, self.covariance, self.slope_variance = read_array(
+            state, "doubt", (3,)
+        )
+        if min(self.count, self.variance) < 0.0 or self.slope <= 0.0:
+            raise ValueError("The saved calibration is out of range.")
+        return self
+
+    @staticmethod
+    def pooled(states):
+        """For the mean of several learners, from the states of their calibrations."""
+        counts = np.array([state["count"] for state in states])
+        if not counts.any():
+            return Calibration()
+        means = {
+            key: np.average([state[key] for state in states], axis=0, weights=counts)
+            for key in ("moments", "line", "doubt")
+        }
+        return Calibration.from_state(means | {"count": counts.sum()})
 
 
 def interleave(

@@ -1,20 +1,28 @@
 """The loop over rows that all learners share: no GIL, but it answers Ctrl-C."""
 
 import os
+from copy import deepcopy
 
 import numpy as np
 
 from koil._core.arrays import zeros
+from koil._core.policy import as_compiled, bad_answer
 from koil._core.state import read_array, read_count
 
+cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
-from libc.math cimport INFINITY, isinf, isnan
-from libc.stdint cimport int64_t, uint8_t
+from libc.math cimport isfinite, isinf, isnan
+from libc.stdint cimport uint8_t
 from libc.stdlib cimport free, malloc
 
-from koil._core.rows cimport Rows
-from koil._core.tallies cimport WeightTally, extend_trail, tally_weight
+from koil._core.buffers cimport NOBODY
+from koil._core.policy cimport NO_HEIR, CompiledPolicy
+from koil._core.simd cimport digest_cell, prefetch, simd
+from koil._core.vectors cimport Rows
+
+cdef enum:
+    SCRATCH_ON_STACK = 1024
 
 # Some tens of milliseconds: taking the GIL more often would slow other threads.
 cdef double WORK_BETWEEN_SIGNALS = 2e8
@@ -45,6 +53,12 @@ cdef class Learner:
     cdef int step(
         self, const Row* x, int side, double weight, double* score
     ) except -1 nogil:
+        raise NotImplementedError
+
+    cdef int take_back(self, const Row* x, int side, double weight) except -1 nogil:
+        raise NotImplementedError
+
+    cdef int drop_vectors(self, lessons) except -1:
         raise NotImplementedError
 
     cdef int score(self, const Row* x, double* scratch, double* score) except -1 nogil:
@@ -88,6 +102,8 @@ cdef class Learner:
                 rows = checked_rows(self, block, sides.shape[0] - first)
                 with nogil:
                     for i in range(first, first + rows.size):
+                        x = rows.get(min(i - first + 1, rows.size - 1))
+                        prefetch(x.values, x.size)
                         x = rows.get(i - first)
                         self.take(
                             &x,
@@ -129,7 +145,7 @@ cdef class Learner:
         """Learn a plain dense row, or return False and leave it to the batch route."""
         cdef Py_buffer buffer
         cdef Row row
-        if not 0.0 <= weight < INFINITY or not self.borrow(x, &buffer, &row):
+        if not isfinite(weight) or not self.borrow(x, &buffer, &row):
             return False
         try:
             self.start_learning()
@@ -157,6 +173,14 @@ cdef class Learner:
         finally:
             PyBuffer_Release(&buffer)
         return score
+
+    def erase(self, lessons):
+        """Drop the stored vectors of these lessons; others take over their weight."""
+        self.start_learning()
+        try:
+            self.drop_vectors(lessons)
+        finally:
+            self.learning = False
 
     cdef bint borrow(self, x, Py_buffer* buffer, Row* row) except -1:
         """Point `row` at `x` if that is a valid row; then `buffer` must be released."""
@@ -192,11 +216,15 @@ cdef class Learner:
             self.step(x, side, weight, score)
             self.n_rows += 1
             extend_trail(&self.trail, x, side, weight)
-        elif score != NULL:
+            return 0
+        if score != NULL:
             self.score_alone(x, score)
-        return 0
+        return self.take_back(x, side, -weight) if weight < 0.0 else 0
 
     cdef int score_alone(self, const Row* x, double* score) except -1 nogil:
+        cdef double on_stack[SCRATCH_ON_STACK]
+        if self.scratch_size() <= SCRATCH_ON_STACK:
+            return self.score(x, on_stack, score)
         cdef double* scratch = <double*> malloc(self.scratch_size() * sizeof(double))
         if scratch == NULL:
             raise MemoryError
@@ -314,3 +342,77 @@ cdef inline double answer_signals(double work) except -1 nogil:
     with gil:
         PyErr_CheckSignals()
     return 0.0
+
+
+cdef inline void extend_trail(
+    Trail* trail, const Row* x, int side, double weight
+) noexcept nogil:
+    # A sum, which is quick and in which zeros vanish; `scramble` does the mixing.
+    cdef uint64_t total = 0
+    cdef Py_ssize_t j
+    if x.indices == NULL:
+        total = simd.digest_cells(x.values, x.size)
+    else:
+        for j in range(x.size):
+            total += digest_cell(x.values[j], x.indices[j])
+    trail.digest = scramble(trail.digest + total + digest_cell(weight, -1) + side)
+    trail.n_rows += 1
+    if trail.n_rows & (trail.n_rows - 1) == 0:
+        trail.marks[trail.n_marks] = trail.digest
+        trail.n_marks += 1
+
+
+cdef inline uint64_t scramble(uint64_t bits) noexcept nogil:
+    bits = (bits ^ (bits >> 32)) * 0x9E3779B97F4A7C15ULL + 1
+    return bits ^ (bits >> 29)
+
+
+cdef inline void tally_weight(WeightTally* tally, double weight) noexcept nogil:
+    tally.n_rows += 1
+    tally.total += weight
+    tally.largest = max(tally.largest, weight)
+
+
+@cython.final
+cdef class Evictor:
+    def __init__(self, policy, Candidates candidates):
+        self.candidates = candidates
+        self.set_policies([deepcopy(policy), deepcopy(policy)])  # they may keep state
+
+    def set_policies(self, policies):
+        negative, positive = policies
+        self.negative_policy = as_compiled(negative)
+        self.positive_policy = as_compiled(positive)
+        self.policies = negative, positive
+
+    cdef void* policy(self) noexcept nogil:
+        if self.candidates.buffers.newcomer_side:
+            return <void*> self.positive_policy
+        return <void*> self.negative_policy
+
+    cdef Py_ssize_t choose_leaver(self) except -1 nogil:
+        cdef int side = self.candidates.buffers.newcomer_side
+        if not self.candidates.buffers.is_full(side):
+            return NOBODY
+        self.candidates.gather()
+        self.view.size = self.candidates.n - 1
+        self.view.n_seen = self.candidates.buffers.n_seen[side] + 1
+        self.view._candidates = <void*> self.candidates
+        self.leaver = (<CompiledPolicy> self.policy()).choose_leaver(&self.view)
+        if not 0 <= self.leaver < self.candidates.n:
+            self.refuse("evict", self.leaver)
+        return self.candidates.slots[self.leaver]
+
+    cdef Py_ssize_t choose_heir(self) except -1 nogil:
+        cdef Py_ssize_t heir = (<CompiledPolicy> self.policy()).choose_heir(
+            &self.view, self.leaver
+        )
+        if heir == NO_HEIR:
+            return NOBODY
+        if not 0 <= heir < self.candidates.n or heir == self.leaver:
+            self.refuse("heir", heir)
+        return self.candidates.slots[heir]
+
+    cdef int refuse(self, const char* what, Py_ssize_t answer) except -1 with gil:
+        policy = self.policies[self.candidates.buffers.newcomer_side]
+        raise bad_answer(policy, what.decode(), answer, self.candidates.n - 1)

@@ -8,19 +8,13 @@
 
 #ifdef __GNUC__
 #define UNROLLED _Pragma("GCC unroll 40")
+#define ALWAYS_INLINE inline __attribute__((always_inline))
 #define DECLARE_VECTOR(name, n) \
     typedef double name __attribute__((vector_size(8 * n), aligned(8), may_alias))
 #else
 #define UNROLLED
+#define ALWAYS_INLINE inline
 #define restrict __restrict
-#endif
-
-/* Marks a loop over vector lanes. GCC would unroll it first, and then vectorise the
- * loop around it with shuffles, at a fifth of the speed. */
-#if defined(__GNUC__) && !defined(__clang__)
-#define KOIL_LANES _Pragma("GCC unroll 1")
-#else
-#define KOIL_LANES
 #endif
 
 static inline size_t lowest_bit(uint64_t bits)
@@ -35,7 +29,8 @@ static inline size_t lowest_bit(uint64_t bits)
 #endif
 }
 
-/* VECTOR_EQUAL gives a bit for each lane. */
+/* VECTOR_EQUAL gives a bit for each lane. BLOCK_SUM adds up the vectors of one block, in
+ * the same order on every path: halves first, then quarters. */
 #define PATH "portable"
 #define ROUTINE(name) name##_portable
 #define TARGET
@@ -46,6 +41,8 @@ static inline size_t lowest_bit(uint64_t bits)
 #endif
 #ifdef __GNUC__
 DECLARE_VECTOR(vector2, 2);
+#define BLOCK_SUM(parts) sum_of_2((parts[0] + parts[2]) + (parts[1] + parts[3]))
+static inline double sum_of_2(vector2 a) { return a[0] + a[1]; }
 #define VECTOR vector2
 #define VECTOR_ABS(a) (vector2){fabs((a)[0]), fabs((a)[1])}
 #define VECTOR_EQUAL(a, b) (((a)[0] == (b)[0]) | ((a)[1] == (b)[1]) << 1)
@@ -54,6 +51,8 @@ DECLARE_VECTOR(vector2, 2);
 #define VECTOR_MULADD(a, b, c) \
     (vector2){MULADD((a)[0], (b)[0], (c)[0]), MULADD((a)[1], (b)[1], (c)[1])}
 #else
+#define BLOCK_SUM(p) \
+    (((p[0] + p[4]) + (p[2] + p[6])) + ((p[1] + p[5]) + (p[3] + p[7])))
 #define VECTOR double
 #define VECTOR_ABS fabs
 #define VECTOR_EQUAL(a, b) ((a) == (b))
@@ -72,6 +71,8 @@ DECLARE_VECTOR(vector2, 2);
 #define TARGET __attribute__((target("avx2,fma")))
 #define MULADD fma
 DECLARE_VECTOR(vector4, 4);
+#define SUM_OF_4(a) sum_of_2(_mm256_castpd256_pd128(a) + _mm256_extractf128_pd(a, 1))
+#define BLOCK_SUM(parts) SUM_OF_4(parts[0] + parts[1])
 #define VECTOR vector4
 #define VECTOR_ABS(a) _mm256_andnot_pd(_mm256_set1_pd(-0.0), a)
 #define VECTOR_EQUAL(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_EQ_OQ))
@@ -88,6 +89,8 @@ DECLARE_VECTOR(vector4, 4);
 #endif
 #define MULADD fma
 DECLARE_VECTOR(vector8, 8);
+#define BLOCK_SUM(parts) \
+    SUM_OF_4(_mm512_castpd512_pd256(parts[0]) + _mm512_extractf64x4_pd(parts[0], 1))
 #define VECTOR vector8
 #define VECTOR_ABS _mm512_abs_pd
 #define VECTOR_EQUAL(a, b) _mm512_cmp_pd_mask(a, b, _CMP_EQ_OQ)

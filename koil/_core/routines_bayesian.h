@@ -11,6 +11,10 @@ TARGET static inline double ROUTINE(add_four)(double sum, const double *factors,
                   MULADD(factors[2], c, MULADD(factors[1], b, MULADD(factors[0], a, sum))));
 }
 
+#define VECTORS_PER_BLOCK (KOIL_BLOCK / LANES)
+#define EACH_ROW UNROLLED for (int row = 0; row < 4; row++)
+#define EACH_PART UNROLLED for (int v = 0; v < VECTORS_PER_BLOCK; v++)
+
 /* out = matrix vector, four rows at a time. An entry serves for its mirror image too. */
 TARGET static void ROUTINE(symmetric_product)(const double *restrict matrix, ptrdiff_t n,
                                               const double *restrict vector,
@@ -18,55 +22,56 @@ TARGET static void ROUTINE(symmetric_product)(const double *restrict matrix, ptr
 {
     for (ptrdiff_t i = 0; i < n; i += 4) {
         const ptrdiff_t last = i - i % KOIL_BLOCK, width = last + KOIL_BLOCK;
-        const double *own = vector + i;
-        double sums[4][4];
+        VECTOR sums[4][VECTORS_PER_BLOCK];
 
-        for (int row = 0; row < 4; row++) {
-            const double *block = matrix + row * width + last;
-            KOIL_LANES
-            for (int lane = 0; lane < 4; lane++)
-                sums[row][lane] = block[lane] * vector[last + lane]
-                                  + block[4 + lane] * vector[last + 4 + lane];
-        }
-        for (ptrdiff_t first = 0; first < last; first += 4) {
-            KOIL_LANES
-            for (int lane = 0; lane < 4; lane++) {
-                const ptrdiff_t j = first + lane;
-                const double a = matrix[j], b = matrix[width + j];
-                const double c = matrix[2 * width + j], d = matrix[3 * width + j];
-                sums[0][lane] = MULADD(a, vector[j], sums[0][lane]);
-                sums[1][lane] = MULADD(b, vector[j], sums[1][lane]);
-                sums[2][lane] = MULADD(c, vector[j], sums[2][lane]);
-                sums[3][lane] = MULADD(d, vector[j], sums[3][lane]);
-                out[j] = ROUTINE(add_four)(out[j], own, a, b, c, d);
+        EACH_ROW EACH_PART sums[row][v] = LOAD(matrix + row * width + last + v * LANES)
+                                          * LOAD(vector + last + v * LANES);
+        for (ptrdiff_t first = 0; first < last; first += KOIL_BLOCK)
+            EACH_PART {
+                const ptrdiff_t j = first + v * LANES;
+                VECTOR mirrored = LOAD(out + j);
+
+                EACH_ROW {
+                    const VECTOR entries = LOAD(matrix + row * width + j);
+                    sums[row][v] = VECTOR_MULADD(entries, LOAD(vector + j), sums[row][v]);
+                    mirrored = VECTOR_MULADD(entries, BROADCAST(vector[i + row]), mirrored);
+                }
+                *(VECTOR *)(out + j) = mirrored;
             }
-        }
-        for (int row = 0; row < 4; row++)
-            out[i + row] = (sums[row][0] + sums[row][2]) + (sums[row][1] + sums[row][3]);
+        EACH_ROW out[i + row] = BLOCK_SUM(sums[row]);
         matrix += 4 * width;
     }
 }
 
-#define VECTORS_PER_BLOCK (int)(KOIL_BLOCK * sizeof(double) / sizeof(VECTOR))
-#define EACH_SUM                                  \
-    UNROLLED for (int row = 0; row < 4; row++)    \
-        UNROLLED for (int v = 0; v < VECTORS_PER_BLOCK; v++)
+/* The widest patch of a product whose sums, for four rows, all stay in registers. */
+#define MOST_BLOCKS (LANES == KOIL_BLOCK ? 4 : 1)
+#define EACH_SUM \
+    EACH_ROW UNROLLED for (int v = 0; v < n_blocks * VECTORS_PER_BLOCK; v++)
 
-/* `add_product` for four rows and one block of columns, whose sums stay in registers. */
-TARGET static inline void ROUTINE(add_patch)(double *out, ptrdiff_t out_stride,
-                                             const double *left, ptrdiff_t row_stride,
-                                             ptrdiff_t column_stride, const double *right,
-                                             ptrdiff_t right_stride, ptrdiff_t depth,
-                                             double sign)
+/* `add_product` for a few blocks of columns. `n_blocks` and `sign` must be constants. */
+TARGET static ALWAYS_INLINE void ROUTINE(add_strip)(
+    double *out, ptrdiff_t out_stride, ptrdiff_t n_rows, const double *left,
+    ptrdiff_t row_stride, ptrdiff_t column_stride, const double *right,
+    ptrdiff_t right_stride, ptrdiff_t depth, const int n_blocks, const double sign)
 {
-    VECTOR sums[4][VECTORS_PER_BLOCK];
+    for (ptrdiff_t i = 0; i < n_rows; i += 4, out += 4 * out_stride, left += 4 * row_stride) {
+        VECTOR sums[4][MOST_BLOCKS * VECTORS_PER_BLOCK];
 
-    EACH_SUM sums[row][v] = sign * ((const VECTOR *)(out + row * out_stride))[v];
-    for (ptrdiff_t k = 0; k < depth; k++, left += column_stride, right += right_stride)
-        EACH_SUM sums[row][v] = VECTOR_MULADD(BROADCAST(left[row * row_stride]),
-                                              ((const VECTOR *)right)[v], sums[row][v]);
-    EACH_SUM((VECTOR *)(out + row * out_stride))[v] = sign * sums[row][v];
+        EACH_SUM sums[row][v] = LOAD(out + row * out_stride + v * LANES);
+        for (ptrdiff_t k = 0; k < depth; k++)
+            EACH_SUM sums[row][v] =
+                VECTOR_MULADD(sign * BROADCAST(left[row * row_stride + k * column_stride]),
+                              LOAD(right + k * right_stride + v * LANES), sums[row][v]);
+        EACH_SUM((VECTOR *)(out + row * out_stride))[v] = sums[row][v];
+    }
 }
+
+#define ADD_STRIPS(n_blocks, sign)                                                       \
+    for (; n_blocks <= MOST_BLOCKS && j + n_blocks * KOIL_BLOCK <= n_columns;            \
+         j += n_blocks * KOIL_BLOCK)                                                     \
+    ROUTINE(add_strip)(out + j, out_stride, n_rows, left + k * column_stride, row_stride, \
+                       column_stride, right + k * right_stride + j, right_stride, part,  \
+                       n_blocks <= MOST_BLOCKS ? n_blocks : 1, sign)
 
 /* out += sign left right, for a sign of 1 or -1 and sizes in whole blocks. `left` has
  * `depth` columns, and its two strides let it be a transpose. */
@@ -80,12 +85,17 @@ TARGET static void ROUTINE(add_product)(double *out, ptrdiff_t out_stride, ptrdi
 
     for (ptrdiff_t k = 0; k < depth; k += in_cache) {
         const ptrdiff_t part = depth - k < in_cache ? depth - k : in_cache;
-        for (ptrdiff_t j = 0; j < n_columns; j += KOIL_BLOCK)
-            for (ptrdiff_t i = 0; i < n_rows; i += 4)
-                ROUTINE(add_patch)(out + i * out_stride + j, out_stride,
-                                   left + i * row_stride + k * column_stride, row_stride,
-                                   column_stride, right + k * right_stride + j,
-                                   right_stride, part, sign);
+        ptrdiff_t j = 0;
+
+        if (sign > 0.0) {
+            ADD_STRIPS(4, 1.0);
+            ADD_STRIPS(2, 1.0);
+            ADD_STRIPS(1, 1.0);
+        } else {
+            ADD_STRIPS(4, -1.0);
+            ADD_STRIPS(2, -1.0);
+            ADD_STRIPS(1, -1.0);
+        }
     }
 }
 
@@ -156,12 +166,28 @@ TARGET static void ROUTINE(scale_cells)(const double *restrict columns, ptrdiff_
         out[j] = koil_scale(columns + j, stride, values[j]);
 }
 
+/* Count rows of one side, one after another in `values`. Taking several in one pass keeps
+ * each column's sums in registers, which saves most of the trips to memory. */
 TARGET static void ROUTINE(count_cells)(double *restrict columns, ptrdiff_t stride,
-                                        const double *restrict values, ptrdiff_t n, int side)
+                                        const double *restrict values, ptrdiff_t n,
+                                        ptrdiff_t n_rows, int side)
 {
-    INDEPENDENT
-    for (ptrdiff_t j = 0; j < n; j++)
-        koil_count(columns + j, stride, values[j], side, 1.0);
+    for (; n_rows >= KOIL_ROWS_COUNTED; n_rows -= KOIL_ROWS_COUNTED) {
+        INDEPENDENT
+        for (ptrdiff_t j = 0; j < n; j++) {
+            koil_sums sums = koil_load_sums(columns + j, stride, side);
+
+            UNROLLED for (int row = 0; row < KOIL_ROWS_COUNTED; row++)
+                sums = koil_add_cells(sums, columns + j, stride, values[row * n + j], 1.0);
+            koil_store_sums(sums, columns + j, stride, side);
+        }
+        values += KOIL_ROWS_COUNTED * n;
+    }
+    for (; n_rows; n_rows--, values += n) {
+        INDEPENDENT
+        for (ptrdiff_t j = 0; j < n; j++)
+            koil_count(columns + j, stride, values[j], side, 1.0);
+    }
 }
 
 /* values = (values + values^4 + values^16) / 3, for values from 0 to 1. */

@@ -72,19 +72,36 @@ TARGET static void ROUTINE(exponentiate)(double *values, ptrdiff_t n, double fac
     }
 }
 
-TARGET static double ROUTINE(dot)(const double *a, const double *b, ptrdiff_t n)
-{
-    double sums[8] = {0.0}, rest = 0.0;
-    ptrdiff_t i = 0;
+/* Defines a routine that sums TERM, an expression in i, in eight lanes. */
+#define REDUCTION(name, parameters, TERM)                                              \
+    TARGET static double ROUTINE(name) parameters                                      \
+    {                                                                                  \
+        double sums[8] = {0.0}, rest = 0.0;                                            \
+        ptrdiff_t first = 0;                                                           \
+                                                                                       \
+        for (; first + 8 <= n; first += 8)                                             \
+            for (ptrdiff_t lane = 0, i = first; lane < 8; lane++, i++)                 \
+                sums[lane] += TERM;                                                    \
+        for (ptrdiff_t i = first; i < n; i++)                                          \
+            rest += TERM;                                                              \
+        for (int lane = 0; lane < 4; lane++)                                           \
+            sums[lane] += sums[lane + 4];                                              \
+        return ((sums[0] + sums[2]) + (sums[1] + sums[3])) + rest;                     \
+    }
 
-    for (; i + 8 <= n; i += 8)
-        for (int lane = 0; lane < 8; lane++)
-            sums[lane] += a[i + lane] * b[i + lane];
-    for (; i < n; i++)
-        rest += a[i] * b[i];
-    for (int lane = 0; lane < 4; lane++)
-        sums[lane] += sums[lane + 4];
-    return ((sums[0] + sums[2]) + (sums[1] + sums[3])) + rest;
+REDUCTION(dot, (const double *a, const double *b, ptrdiff_t n), a[i] * b[i])
+REDUCTION(sum, (const double *a, ptrdiff_t n), a[i])
+REDUCTION(absolute_dot, (const double *a, const double *b, ptrdiff_t n),
+          fabs(a[i] * b[i]))
+
+/* How many of the values lie below x, less how many lie above it. */
+TARGET static ptrdiff_t ROUTINE(net_rank)(const double *values, ptrdiff_t n, double x)
+{
+    ptrdiff_t rank = 0;
+
+    for (ptrdiff_t i = 0; i < n; i++)
+        rank += (values[i] < x ? (ptrdiff_t)1 : 0) - (values[i] > x ? (ptrdiff_t)1 : 0);
+    return rank;
 }
 
 TARGET static void ROUTINE(add_multiple)(double *restrict target,
@@ -95,9 +112,120 @@ TARGET static void ROUTINE(add_multiple)(double *restrict target,
         target[i] = MULADD(factor, source[i], target[i]);
 }
 
+TARGET static void ROUTINE(add_products)(double *restrict target, const double *restrict a,
+                                         const double *restrict b, ptrdiff_t n)
+{
+    for (ptrdiff_t i = 0; i < n; i++)
+        target[i] = MULADD(a[i], b[i], target[i]);
+}
+
+TARGET static uint64_t ROUTINE(digest_cells)(const double *values, ptrdiff_t n)
+{
+    uint64_t total = 0;
+
+    for (ptrdiff_t i = 0; i < n; i++)
+        total += koil_digest_cell(values[i], i);
+    return total;
+}
+
+/* A bit for each of up to 64 values, which is set where `a` equals `b`. */
+TARGET static inline uint64_t ROUTINE(equal_bits)(const double *a, const double *b,
+                                                  ptrdiff_t count)
+{
+    uint64_t bits = 0;
+    ptrdiff_t j = 0;
+
+    for (; j + LANES <= count; j += LANES)
+        bits |= (uint64_t)VECTOR_EQUAL(LOAD(a + j), LOAD(b + j)) << j;
+    for (; j < count; j++)
+        bits |= (uint64_t)(a[j] == b[j]) << j;
+    return bits;
+}
+
+/* Write the places at which `a` and `b` differ, and return how many there are. If they
+ * are too many, it returns at_most + 1. */
+TARGET static ptrdiff_t ROUTINE(find_differences)(const double *a, const double *b,
+                                                  ptrdiff_t n, ptrdiff_t *places,
+                                                  ptrdiff_t at_most)
+{
+    ptrdiff_t found = 0;
+
+    for (ptrdiff_t i = 0; i < n; i += 64) {
+        const ptrdiff_t count = n - i < 64 ? n - i : 64;
+        uint64_t bits = ~ROUTINE(equal_bits)(a + i, b + i, count) & UINT64_MAX >> (64 - count);
+
+        for (; bits; bits &= bits - 1) {
+            if (found == at_most)
+                return at_most + 1;
+            places[found++] = i + (ptrdiff_t)lowest_bit(bits);
+        }
+    }
+    return found;
+}
+
+/* The place of the largest of n > 0 values, the first if several tie. With a NaN among
+ * them it is some place below n. */
+TARGET static ptrdiff_t ROUTINE(first_largest)(const double *values, ptrdiff_t n)
+{
+    double largest = values[0], lanes[LANES];
+    ptrdiff_t i = 0;
+
+    if (n >= LANES) {
+        VECTOR even = LOAD(values), odd = LOAD(values + n - LANES);
+
+        for (; i + 2 * LANES <= n; i += 2 * LANES) {
+            even = VECTOR_MAX(even, LOAD(values + i));
+            odd = VECTOR_MAX(odd, LOAD(values + i + LANES));
+        }
+        even = VECTOR_MAX(even, LOAD(values + (i + LANES <= n ? i : 0)));
+        even = VECTOR_MAX(even, odd);
+        memcpy(lanes, &even, sizeof lanes);
+        for (int lane = 0; lane < LANES; lane++)
+            largest = lanes[lane] > largest ? lanes[lane] : largest;
+    } else
+        for (; i < n; i++)
+            largest = values[i] > largest ? values[i] : largest;
+
+    /* A branch for each vector would be mispredicted where one for 64 values is not. */
+    for (i = 0; i < n; i += 64) {
+        const ptrdiff_t count = n - i < 64 ? n - i : 64;
+        uint64_t found = 0;
+        ptrdiff_t j = 0;
+
+        for (; j + LANES <= count; j += LANES)
+            found |= (uint64_t)VECTOR_EQUAL(LOAD(values + i + j), BROADCAST(largest)) << j;
+        for (; j < count; j++)
+            found |= (uint64_t)(values[i + j] == largest) << j;
+        if (found)
+            return i + (ptrdiff_t)lowest_bit(found);
+    }
+    return 0;
+}
+
+/* out = start + the sum of factors[k] times rows[k], rounded as by add_multiple for each
+ * row in turn. Reading them side by side hides the wait for memory. out may be start. */
+TARGET static void ROUTINE(add_multiples)(double *out, const double *start, ptrdiff_t n,
+                                          const double *const *rows, const double *factors,
+                                          ptrdiff_t n_rows)
+{
+    ptrdiff_t i = 0;
+
+    for (; i + KOIL_TILE <= n; i += KOIL_TILE) {
+        VECTOR sums[VECTORS_PER_TILE];
+
+        EACH_VECTOR sums[v] = LOAD(start + i + v * LANES);
+        for (ptrdiff_t k = 0; k < n_rows; k++)
+            EACH_VECTOR sums[v] = VECTOR_MULADD(BROADCAST(factors[k]),
+                                                LOAD(rows[k] + i + v * LANES), sums[v]);
+        EACH_VECTOR((VECTOR *)(out + i))[v] = sums[v];
+    }
+    for (ptrdiff_t j = i; j < n; j++)
+        out[j] = start[j];
+    for (ptrdiff_t k = 0; k < n_rows && i < n; k++)
+        ROUTINE(add_multiple)(out + i, rows[k] + i, n - i, factors[k]);
+}
+
 #include "routines_bayesian.h"
-#include "routines_ensemble.h"
-#include "routines_pairwise.h"
 
 static const koil_routines ROUTINE(table) = {
     .name = PATH,
@@ -110,6 +238,9 @@ static const koil_routines ROUTINE(table) = {
     .absolute_dot = ROUTINE(absolute_dot),
     .net_rank = ROUTINE(net_rank),
     .add_multiple = ROUTINE(add_multiple),
+    .add_products = ROUTINE(add_products),
+    .digest_cells = ROUTINE(digest_cells),
+    .find_differences = ROUTINE(find_differences),
     .add_multiples = ROUTINE(add_multiples),
     .first_largest = ROUTINE(first_largest),
     .symmetric_product = ROUTINE(symmetric_product),
@@ -126,6 +257,7 @@ static const koil_routines ROUTINE(table) = {
 #undef ROUTINE
 #undef TARGET
 #undef MULADD
+#undef BLOCK_SUM
 #undef VECTOR
 #undef VECTOR_ABS
 #undef VECTOR_EQUAL

@@ -1,6 +1,13 @@
+from libc.stdint cimport int64_t, uint64_t
+
+
 cdef extern from "routines.h" nogil:
     enum: TILE "KOIL_TILE"
     enum: BLOCK "KOIL_BLOCK"
+    enum: ROWS_COUNTED "KOIL_ROWS_COUNTED"
+
+    void prefetch "koil_prefetch"(const double* values, Py_ssize_t n) noexcept
+    uint64_t digest_cell "koil_digest_cell"(double value, int64_t column) noexcept
 
     ctypedef void (*Comparison "koil_comparison")(
         const double*, Py_ssize_t, Py_ssize_t, const double*, double*
@@ -25,8 +32,14 @@ cdef extern from "routines.h" nogil:
         void add_multiple(
             double* target, const double* source, Py_ssize_t n, double factor
         ) noexcept nogil
+        # target += a * b
+        void add_products(
+            double* target, const double* a, const double* b, Py_ssize_t n
+        ) noexcept nogil
+        # The sum of each value's `digest_cell`.
+        uint64_t digest_cells(const double* values, Py_ssize_t n) noexcept nogil
 
-        # Described in routines_pairwise.h.
+        # The rest are described in routines_body.h and routines_bayesian.h.
         Py_ssize_t first_largest(const double* values, Py_ssize_t n) noexcept nogil
         void add_multiples(
             double* out,
@@ -36,8 +49,13 @@ cdef extern from "routines.h" nogil:
             const double* factors,
             Py_ssize_t n_rows,
         ) noexcept nogil
-
-        # Described in routines_bayesian.h.
+        Py_ssize_t find_differences(
+            const double* a,
+            const double* b,
+            Py_ssize_t n,
+            ptrdiff_t* places,
+            Py_ssize_t at_most,
+        ) noexcept nogil
         void symmetric_product(
             const double* matrix, Py_ssize_t n, const double* vector, double* out
         ) noexcept nogil
@@ -88,6 +106,7 @@ cdef extern from "routines.h" nogil:
             Py_ssize_t stride,
             const double* values,
             Py_ssize_t n,
+            Py_ssize_t n_rows,
             int side,
         ) noexcept nogil
         void mix_powers(double* values, Py_ssize_t n) noexcept nogil

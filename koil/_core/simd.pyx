@@ -18,6 +18,15 @@ def current_path():
     return simd.name.decode()
 
 
+def total(const double[::1] values not None):
+    """Their sum, about twice as fast as NumPy's more exact one."""
+    cdef double result = 0.0
+    if values.shape[0]:
+        with nogil:
+            result = simd.sum(&values[0], values.shape[0])
+    return result
+
+
 def use_path(name):
     global simd
     names = supported_paths()

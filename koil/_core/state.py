@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+# What a model file can hold: numbers, arrays, plug-ins, and lists and dicts of them.
+State = dict[str, Any]
+
 
 def read_array(
-    state: Mapping[str, Any],
+    state: Mapping[str, object],
     key: str,
     shape: tuple[int, ...],
     dtype: DTypeLike = np.float64,
@@ -26,7 +29,7 @@ def read_array(
 
 
 def read_sizes(
-    state: Mapping[str, Any], key: str, shape: tuple[int, ...]
+    state: Mapping[str, object], key: str, shape: tuple[int, ...]
 ) -> NDArray[np.float64]:
     """`read_array` for floats that cannot be negative."""
     values = read_array(state, key, shape)
@@ -35,14 +38,14 @@ def read_sizes(
     return values
 
 
-def read_count(state: Mapping[str, Any], key: str) -> int:
+def read_count(state: Mapping[str, object], key: str) -> int:
     count = state.get(key)
     if not isinstance(count, int) or not 0 <= count < 2**62:
         raise ValueError(f"The saved {key!r} should be a count, not {count!r}.")
     return count
 
 
-def read_share(state: Mapping[str, Any], key: str) -> float:
+def read_share(state: Mapping[str, object], key: str) -> float:
     share = float(read_array(state, key, ()))
     if not 0.0 <= share < 1.0:
         raise ValueError(f"The saved {key!r} is {share}, outside [0, 1).")

@@ -1,6 +1,6 @@
 """The questions that a policy can ask about a full buffer."""
 
-from koil._core.candidates cimport Candidates
+from koil._core.buffers cimport Candidates
 
 
 cdef const double* weights(const View* view) except NULL nogil:

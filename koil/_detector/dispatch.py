@@ -2,16 +2,22 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any, TypeVar, cast
 
+from sklearn.exceptions import NotFittedError
+
+from koil._core.state import State
 from koil._detector.detector import Detector
-from koil._detector.encoded import EncodedModel
-from koil._detector.merging import merge_detectors
-from koil._detector.saving import is_detector, restore_detector
-from koil._estimators.base import StreamClassifier
-from koil._estimators.merging import keep_shared_metadata, merge_models
-from koil._estimators.saving import learner_from_sections
+from koil._detector.merging import merge_pipelines
+from koil._detector.saving import from_file, is_detector
+from koil._estimators import (
+    StreamClassifier,
+    estimator_from_sections,
+    merge_estimators,
+    shared_metadata,
+)
 from koil._persistence.sections import read_sections
 
 Model = TypeVar("Model")
@@ -32,9 +38,7 @@ def load(path: str | os.PathLike[str], *, max_memory: int | None = None) -> Any:
     Returns
     -------
     model
-        The learner or `Detector` that was saved, with its `metadata_`. A model from
-        `koil train` comes as a learner of the matrices that its schema encodes;
-        `Detector.load` opens it for raw records.
+        The learner or `Detector` that was saved, with its `metadata_`.
 
     Raises
     ------
@@ -42,7 +46,13 @@ def load(path: str | os.PathLike[str], *, max_memory: int | None = None) -> Any:
         If the file is cut, corrupt, too new or no model, or needs a plug-in that is
         not registered.
     """
-    return read_sections(path, _build, max_memory=max_memory)
+
+    def build(sections: State) -> object:
+        if is_detector(sections):
+            return Detector.around(*from_file(sections, path))
+        return estimator_from_sections(sections)
+
+    return read_sections(path, build, max_memory=max_memory)
 
 
 def merge(models: Iterable[Model]) -> Model:
@@ -57,8 +67,8 @@ def merge(models: Iterable[Model]) -> Model:
     Returns
     -------
     model
-        A new model, with the parameters, budget and policy of the first. The same
-        models in the same order always give the same bits.
+        A new model, with the parameters of the first and the waiting events of all.
+        The same models in the same order always give the same bits.
 
     Raises
     ------
@@ -77,22 +87,30 @@ def merge(models: Iterable[Model]) -> Model:
     if isinstance(models, StreamClassifier | Detector):
         raise TypeError("merge takes a list of models, as in merge([a, b]).")
     parts: list[Any] = list(models)
-    detectors = [p.detector if type(p) is EncodedModel else p for p in parts]
-    if not any(isinstance(detector, Detector) for detector in detectors):
-        return merge_models(parts, same_settings=False)
-    merged: Any = merge_detectors(detectors)
-    keep_shared_metadata(merged, detectors)
-    if parts[1:] and (merged.false_positive_rate or merged.alert_rate):
+    if any(isinstance(part, Detector) for part in parts):
+        return cast(Model, _merge_detectors(parts))
+    return merge_estimators(parts, same_settings=False)
+
+
+def _merge_detectors(detectors: list[Detector]) -> Detector:
+    for i, detector in enumerate(detectors):
+        if not isinstance(detector, Detector):
+            raise TypeError(
+                f"Cannot merge a Detector and models[{i}], a {type(detector).__name__}."
+            )
+        if not detector.__sklearn_is_fitted__():
+            raise NotFittedError(f"Cannot merge models[{i}]: it is not fitted.")
+    with ExitStack() as locks:
+        pipeline = merge_pipelines(
+            [locks.enter_context(d.pipeline()) for d in detectors]
+        )
+    merged = Detector.around(pipeline)
+    if entries := shared_metadata([getattr(d, "metadata_", {}) for d in detectors]):
+        merged.metadata_ = entries
+    if detectors[1:] and pipeline.threshold is not None:
         warnings.warn(
             "The merged detector has the first one's threshold, but knows more and so "
             "scores differently. Teach it some new rows before relying on its alerts.",
-            stacklevel=2,
+            stacklevel=3,
         )
-    return EncodedModel(merged) if type(parts[0]) is EncodedModel else merged  # type: ignore[return-value]
-
-
-def _build(sections: Mapping[str, Any]) -> Any:
-    if not is_detector(sections):
-        return learner_from_sections(sections)
-    detector = restore_detector(Detector(), sections)
-    return EncodedModel(detector) if detector._state.origin == "command" else detector
+    return merged

@@ -1,34 +1,44 @@
 """Why a record has its score: each column's part in it, and the cases most like it."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from koil._rankers.base import Floats, Integers, Ranker, Rows
+from koil._events.lessons import Floats, Integers
+from koil._model.base import Ranker
+
+if TYPE_CHECKING:
+    from koil._detector.pipeline import Pipeline
 
 # A row with more columns than the root of this has them ablated in runs.
 _MOST_CELLS = 2**22
 _FEWEST_RUNS = 16
 _SHOWN = 8
 _WIDEST_TEXT = 40
+_WIDEST_HISTORY = 200
 
 
 @dataclass(frozen=True)
 class Reason:
-    """What one column's value adds to a score, against a typical value."""
+    """What one column's value adds to a score, against a typical value.
+
+    For an entity, `history` may say in words what it has been doing.
+    """
 
     column: str
-    value: Any
+    value: object
     contribution: float
+    history: str | None = None
 
     def __repr__(self) -> str:
+        history = f", history={self.history!r}" if self.history else ""
         return (
             f"Reason(column={self.column!r}, value={self.value!r}, "
-            f"contribution={self.contribution:+.3g})"
+            f"contribution={self.contribution:+.3g}{history})"
         )
 
 
@@ -37,7 +47,7 @@ class Case:
     """A row that the learner has stored, and its kernel's similarity to the record."""
 
     id: Hashable | None
-    label: Any
+    label: object
     similarity: float
 
     def __repr__(self) -> str:
@@ -56,7 +66,7 @@ class Explanation:
     baseline : float
         The score of a record whose every value is typical.
     reasons : tuple of Reason
-        Each `column`, its `value` and its `contribution`, the largest first.
+        Each `column`, its `value`, `contribution` and `history`, the largest first.
     similar : tuple of Case
         The `id`, `label` and `similarity` of stored rows, the most alike first.
     score : float
@@ -95,8 +105,40 @@ class Explanation:
         return "\n".join(lines)
 
 
-def contributions(ranker: Ranker, x: Rows) -> tuple[float, Floats]:
-    """Return a baseline and each source column's part, which add up to x's score.
+def explain_trace(
+    pipeline: "Pipeline",
+    trace: Floats,
+    values: Mapping[str, object],
+    n_similar: int,
+    score: float | None = None,
+) -> Explanation:
+    """Explain a row whose columns had these `values`, and that got this `score`."""
+    model, schema, labelling = pipeline.model, pipeline.schema, pipeline.labelling
+    baseline, parts = contributions(model, trace, score)
+    if schema.is_sparse:
+        places = parts.nonzero()[0]
+        found = [Reason(str(j), trace.item(j), parts.item(j)) for j in places]
+    else:
+        names, facts = dict.fromkeys(f.name for f in schema.fields), model.facts(trace)
+        found = [
+            Reason(name, values.get(name), part, facts.get(name))
+            for name, part in zip(names, parts.tolist(), strict=True)
+        ]
+    found.sort(key=lambda reason: -reason.contribution)
+
+    cases = []
+    if n_similar and labelling:
+        labels = labelling.negative, labelling.positive
+        similar = (part.tolist() for part in model.similar(trace, n_similar))
+        for lesson, y, similarity in zip(*similar, strict=True):
+            cases.append(Case(pipeline.stream.cases.get(lesson), labels[y], similarity))
+    return Explanation(baseline, tuple(found), tuple(cases))
+
+
+def contributions(
+    ranker: Ranker, x: Floats, total: float | None = None
+) -> tuple[float, Floats]:
+    """A baseline and each source column's part, which add up to the trace's score.
 
     A column's part is the mean of what it adds to a typical row and what the row loses
     without it. That is its Shapley value if columns act at most in pairs, for two
@@ -112,6 +154,7 @@ def contributions(ranker: Ranker, x: Rows) -> tuple[float, Floats]:
     sizes = np.abs(losses) + np.abs(gains)
     if not sizes.any():
         sizes += 1.0
+    score = score if total is None else total
     parts += (score - baseline - parts.sum()) * sizes / sizes.sum()
 
     by_column = np.zeros(ranker.n_columns)
@@ -136,11 +179,14 @@ def _caption(reason: Reason) -> str:
         text = f"{value:.10g}"
     else:
         text = str(value)
+    if reason.history:
+        history = _plain(reason.history, _WIDEST_HISTORY)
+        return f"{_plain(reason.column)} {_plain(text)}: {history}"
     return f"{_plain(reason.column)} = {_plain(text)}"
 
 
-def _plain(text: str) -> str:
+def _plain(text: str, width: int = _WIDEST_TEXT) -> str:
     """Short, on one line, and with nothing that a terminal would act on."""
-    if len(text) > _WIDEST_TEXT:
-        text = text[: _WIDEST_TEXT - 1] + "…"
+    if len(text) > width:
+        text = text[: width - 1] + "…"
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,154 +1,276 @@
-"""A detector's file, and the detectors that older and plainer files stand for."""
+"""A pipeline as the sections of a model file, with its ledger beside it; and back."""
 
-from collections.abc import Iterable, Mapping
-from datetime import timedelta
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
-from sklearn.base import clone
 
-from koil._detector.clock import to_span
-from koil._detector.labelling import Labelling
-from koil._detector.owner import StateOwner
-from koil._detector.recipe import is_sparse, source_names
-from koil._detector.sections import from_sections, to_sections
-from koil._detector.state import State
-from koil._estimators import saving
-from koil._estimators.base import StreamClassifier
-from koil._estimators.metadata import as_json
-from koil._features import Classes, Schema
-from koil._features.columns import Column
-from koil._features.labels import spellings
-from koil._features.layouts import SparseLayout, TableLayout
-from koil._persistence.sections import TooNewError
-from koil._rankers.scaled import ScaledRanker
+from koil._core.state import State
+from koil._detector.drift import DriftMonitor
+from koil._detector.health import Recent
+from koil._detector.intake import source_names
+from koil._detector.naming import Naming
+from koil._detector.pipeline import Pipeline, Weighing
+from koil._detector.settings import Settings
+from koil._detector.stream import CaseIds, Stream
+from koil._detector.verdicts import Mishaps
+from koil._detector.warm_up import WarmUp
+from koil._events.ledger import Fact
+from koil._events.lessons import pack_sparse
+from koil._events.store import Store
+from koil._labels import Labelling, spellings
+from koil._learners import OnlineLearner
+from koil._matrices import csr
+from koil._model.base import Ranker
+from koil._model.remembering import RememberingRanker
+from koil._model.scaled import ScaledRanker
+from koil._parameters import as_json
+from koil._persistence.container import checksum_of
+from koil._persistence.disk import FilePath, write_atomically
+from koil._persistence.sections import (
+    TooNewError,
+    encode_unsealed,
+    read_sections,
+)
+from koil._records import Classes, Schema
 from koil.alerts import AlertThreshold
 
-Owner = TypeVar("Owner", bound=StateOwner)
-
+# A class may move; its name here may not.
+_RANKERS: dict[str, type[Ranker]] = {
+    "remembering": RememberingRanker,
+    "scaled": ScaledRanker,
+}
 _SECTIONS = {
-    *("parameters", "metadata", "learner", "ranker", "encoding", "settings"),
-    *("stream", "warm_up", "training"),
+    *("parameters", "metadata", "learner", "ranker", "encoding", "stream"),
+    *("ledger", "warm_up", "bookmarks"),
 }
 
 
-def describe_detector(detector: StateOwner) -> dict[str, Any]:
-    """All sections but the metadata. Encode them before the detector learns on."""
-    parameters = detector.get_params(deep=False)
-    learner = parameters.pop("learner")
-    if not isinstance(learner, str):
-        learner = clone(learner)
-    plain = {name: _plain(value) for name, value in parameters.items()}
-    sections = to_sections(detector._fitted(), _describe_learner)
-    return {"parameters": plain | {"learner": _describe_learner(learner)}, **sections}
+class Snapshot:
+    """A pipeline as it is now. Taking it is quick, and any thread may then `write` it.
+
+    Write one, or give it up, before taking the next.
+    """
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        path: FilePath,
+        metadata: Mapping[str, object] | None = None,
+    ) -> None:
+        self._path, ledger = Path(path), pipeline.ledger
+        sections = to_sections(pipeline) | {"metadata": as_json(metadata or {})}
+        self._ledger = None
+        if ledger.is_missing:
+            sections["ledger"]["place"] = ledger.store.place
+        elif self._path.exists() and not self._path.is_file():  # a pipe has no "beside"
+            sections["ledger"]["blocks"] = _export_blocks(pipeline)
+        else:
+            self._ledger = ledger.store.begin_save(self._path, ledger.flush())
+            sections["ledger"]["place"] = self._ledger.place
+        self._chunks = encode_unsealed(sections)
+        self._target = path
+
+    @cached_property
+    def checksum(self) -> bytes:
+        return checksum_of(self._chunks)
+
+    def write(self) -> None:
+        if self._ledger is None:
+            self._write_model()
+        else:
+            self._ledger.write(self._write_model)
+
+    def _write_model(self) -> None:
+        write_atomically(self._target, [*self._chunks, self.checksum])
 
 
-def is_detector(sections: Mapping[str, Any]) -> bool:
+def load_pipeline(
+    path: FilePath, max_memory: int | None = None
+) -> tuple[Pipeline, State]:
+    """Any model that koil has saved, and its metadata."""
+    return read_sections(
+        path, lambda sections: from_file(sections, path), max_memory=max_memory
+    )
+
+
+def is_detector(sections: State) -> bool:
     return "stream" in sections
 
 
-def restore_detector(detector: Owner, sections: Mapping[str, Any]) -> Owner:
-    """Fill a new `detector` from a file's sections, whoever wrote them."""
+def from_file(sections: State, path: FilePath) -> tuple[Pipeline, State]:
+    metadata = as_json(sections["metadata"])
     if not is_detector(sections):
-        return wrap_learner(detector, saving.learner_from_sections(sections))
+        return _around(OnlineLearner.rebuild(sections["learner"])), metadata
     if unknown := sections.keys() - _SECTIONS:
         raise TooNewError(f"the section {min(unknown)!r}")
-    parameters = dict(sections["parameters"])
-    if unknown := parameters.keys() - detector.get_params(deep=False).keys():
-        raise TooNewError(f"the parameter {min(unknown)!r}")
-    parameters["learner"] = _rebuild_learner(parameters["learner"])
-    detector.set_params(**parameters)
-    detector._state = from_sections(sections, _rebuild_learner)
-    detector.metadata_ = as_json(sections["metadata"])
-    return detector
+    return from_sections(sections, Path(path)), metadata
 
 
-def wrap_learner(detector: Owner, learner: Any) -> Owner:
-    """Put a fitted learner, bare or from a format-1 `koil train`, in a new detector."""
-    own = vars(learner).pop("_sections", {})
-    entries = vars(learner).pop("metadata_", {})
-    detector.metadata_ = {key: entries[key] for key in entries if key not in own}
-    detector.set_params(learner=clone(learner))
-    state = detector._new_state()
-    state.engine.warm_up = None
-    if "feature_encoding" in own:
-        _read_as_trained(detector, state, learner, own)
-    else:
-        _read_as_numbers(state, learner)
-    detector._keep(state)
-    return detector
+def to_own_sections(pipeline: Pipeline) -> State:
+    """Sections that need no file, for a pickle or a copy."""
+    sections = to_sections(pipeline)
+    if not pipeline.ledger.is_missing:
+        sections["ledger"]["blocks"] = _export_blocks(pipeline)
+    return sections
 
 
-def _read_as_trained(
-    detector: StateOwner, state: State, learner: Any, own: Mapping[str, Any]
-) -> None:
-    encoding = own["feature_encoding"]
-    schema = Schema.from_dict(encoding["schema"])
-    ranker = ScaledRanker.from_format_1(
-        learner, encoding["scaler"], names=source_names(schema)
+def to_sections(pipeline: Pipeline) -> State:
+    """They share objects with the pipeline, so copy them before it goes on."""
+    model = pipeline.model
+    (kind,) = [name for name, cls in _RANKERS.items() if type(model) is cls]
+    told = pipeline.intake.told
+    return {
+        "parameters": pipeline.settings.get_state(),
+        "learner": model.learner.describe(),
+        "ranker": {"kind": kind, "state": model.get_state()},
+        "encoding": {
+            "schema": pipeline.schema.to_dict(),
+            "names": pipeline.names,
+            "labels": pipeline.labelling and pipeline.labelling.get_state(),
+            "weighing": asdict(pipeline.weighing),
+            "scales_columns": pipeline.intake.scales_columns,
+            "is_bare_learner": pipeline.is_bare_learner,
+        },
+        "stream": {
+            "seed": pipeline.seed,
+            "n_named": pipeline.n_named,
+            "mishaps": dict(pipeline.mishaps),
+            **_describe_stream(pipeline.stream),
+            "told": np.array([[row, *told[row]] for row in told]).reshape(-1, 3),
+        },
+        "ledger": {
+            "state": pipeline.ledger.get_state(),
+            "timetable": pipeline.stream.timetable.get_state(),
+        },
+        "warm_up": pipeline.warm_up and pipeline.warm_up.get_state(),
+        "bookmarks": pipeline.bookmarks,
+    }
+
+
+def from_sections(sections: State, path: Path | None = None) -> Pipeline:
+    """Undo `to_sections`. They may come from a file, and be damaged."""
+    encoding, stream = sections["encoding"], sections["stream"]
+    pipeline = Pipeline(
+        Settings.from_state(sections["parameters"]), int(stream["seed"])
     )
-    _start(state, schema, ranker)
-    state.origin, state.names = "command", None if is_sparse(schema) else []
-    state.labelling = Labelling(schema._classes) if schema._classes else None
-    if run := own.get("command_line"):  # koil.merge leaves it out
-        if run["version"] != 1:
-            raise TooNewError(f"settings of version {run['version']!r}")
-        state.last_run, state.unfinished = dict(run["last_run"]), run["unfinished"]
-        if run["alerts"]:
-            alerts = AlertThreshold.from_dict(run["alerts"])
-            state.engine.stream.threshold = alerts
-            detector.false_positive_rate = alerts.false_positive_rate
-            detector.alert_rate = alerts.alert_rate
-            state.engine.handling = detector._handling()
+    pipeline.intake.warm_up = sections["warm_up"] and WarmUp.from_state(
+        sections["warm_up"]
+    )
+    pipeline.intake.naming = Naming(encoding["names"])
+    pipeline.use_schema(schema := Schema.from_dict(encoding["schema"]))
+    labels = encoding["labels"]
+    pipeline.labelling = labels and Labelling.from_state(labels)
+    pipeline.weighing = Weighing(**encoding["weighing"])
+    pipeline.intake.scales_columns = bool(encoding["scales_columns"])
+    pipeline.is_bare_learner = bool(encoding["is_bare_learner"])
+    pipeline.bookmarks = dict(sections["bookmarks"])
+
+    kind, state = sections["ranker"]["kind"], sections["ranker"]["state"]
+    if kind not in _RANKERS:
+        raise TooNewError(f"the ranker {kind!r}")
+    if kind == "scaled":
+        state = {"names": source_names(schema)} | state
+    learner = OnlineLearner.rebuild(sections["learner"])
+    pipeline.intake.begin(_RANKERS[kind].from_state(state, learner))
+    _restore_stream(pipeline.stream, stream)
+    pipeline.n_named, pipeline.mishaps = (
+        int(stream["n_named"]),
+        Mishaps(stream["mishaps"]),
+    )
+    told = stream["told"].tolist()
+    pipeline.intake.told = {
+        int(row): (score, bool(alert)) for row, score, alert in told
+    }
+    _restore_ledger(pipeline, sections["ledger"], path)
+    return pipeline
 
 
-def _read_as_numbers(state: State, learner: Any) -> None:
-    width, labels = learner.n_features_in_, learner.classes_.tolist()
-    if hasattr(learner, "feature_names_in_"):
-        state.names = vars(learner).pop("feature_names_in_").tolist()
-    layout: TableLayout | SparseLayout = SparseLayout(0, width)
-    if state.names or not learner._learner.sparse:
-        names = state.names or [f"x{j}" for j in range(width)]
-        columns = [Column(name, "number") for name in names]
-        layout = TableLayout(None, columns, names, True, None)
+def _describe_stream(stream: Stream) -> State:
+    return {
+        "n_rows": stream.n_rows,
+        "n_learned": stream.n_learned,
+        "clock": stream.clock.get_state(),
+        "threshold": stream.threshold and stream.threshold.to_dict(),
+        "backlogs": [backlog.get_state() for backlog in stream.backlogs],
+        "recent": stream.recent.get_state(),
+        "drift": stream.drift and stream.drift.get_state(),
+        "cases": stream.cases.prune(),
+    }
+
+
+def _restore_stream(stream: Stream, saved: State) -> None:
+    """A part that is None starts afresh."""
+    stream.n_rows, stream.n_learned = int(saved["n_rows"]), int(saved["n_learned"])
+    if saved["clock"]:
+        stream.clock.set_state(saved["clock"])
+    if saved["threshold"]:
+        stream.threshold = AlertThreshold.from_dict(saved["threshold"])
+        stream.configure(stream.settings)
+    for backlog, rows in zip(stream.backlogs, saved["backlogs"], strict=True):
+        backlog.set_state(rows)
+        backlog.edit(lambda block: block.with_traces(stream.model.current))
+    if saved["recent"]:
+        stream.recent = Recent.from_state(saved["recent"])
+    stream.drift = saved["drift"] and DriftMonitor.from_state(saved["drift"])
+    stream.cases = CaseIds(stream.model, stream.ledger, dict(saved["cases"]))
+
+
+def _restore_ledger(pipeline: Pipeline, saved: State, path: Path | None) -> None:
+    ledger, timetable = pipeline.ledger, pipeline.stream.timetable
+    if "events" in saved:  # an older format's, which were in the model's own file
+        timetable.restart(ledger, pipeline.stream.n_rows, pipeline.stream.clock.now)
+        ids, facts, traces, statuses = saved["events"]
+        if pipeline.schema.is_sparse:
+            traces = [pack_sparse(csr(x[None]))[0] if len(x) else x for x in traces]
+        if facts.shape != (len(ids), Fact.N_FACTS) or len(traces) != len(ids):
+            raise ValueError("The waiting events are not all there.")
+        facts[:, Fact.ROW_WIDTH] = pipeline.schema.n_features
+        timetable.adopt(ids, facts, traces, statuses)
+        timetable.count_taught(*saved["taught"])
+        return
+    is_there = "blocks" in saved
+    if is_there:
+        _import_blocks(ledger.store, **saved["blocks"])
+    elif path is not None and saved["place"]:
+        is_there = ledger.store.attach(path, saved["place"])
+    ledger.set_state(saved["state"], not is_there)
+    timetable.set_state(saved["timetable"])
+
+
+def _export_blocks(pipeline: Pipeline) -> State:
+    blocks = pipeline.ledger.store.export(pipeline.ledger.flush())
+    data = [np.frombuffer(block, np.uint8) for block in blocks.values()]
+    return {"keys": list(blocks), "data": data}
+
+
+def _import_blocks(store: Store, keys: list[int], data: list[np.ndarray]) -> None:
+    for key, block in zip(keys, data, strict=True):
+        store.put(key, block.tobytes())
+
+
+def _around(learner: OnlineLearner) -> Pipeline:
+    """A pipeline for the numeric columns of a learner that was fitted by itself."""
+    width, labels = learner.n_features, learner.classes.tolist()
+    names, learner.feature_names = learner.feature_names, None
     classes = Classes(spellings(labels[1:]), spellings(labels[:1]))
-    schema = Schema(layout, classes)
-    ranker = ScaledRanker.from_format_1(learner, None, names=source_names(schema))
-    _start(state, schema, ranker)
-    state.origin, state.labelling = (
-        "learner",
-        Labelling(classes, [labels[:1], labels[1:]]),
+    if names or not learner.sparse:
+        columns = names or [f"x{j}" for j in range(width)]
+        schema = Schema.of_numbers(columns).with_label(None, classes)
+    else:
+        schema = Schema.sparse(width, classes=classes)
+    pipeline = Pipeline(Settings(learner.spec), seed=0)
+    pipeline.intake.warm_up, pipeline.intake.naming, pipeline.is_bare_learner = (
+        None,
+        Naming(names),
+        True,
     )
-
-
-def _start(state: State, schema: Schema, ranker: ScaledRanker) -> None:
-    engine = state.engine
-    engine.fix_schema(schema)
-    engine.stream = engine.handling.make_stream(ranker, schema, None)
-    engine.stream.n_rows = ranker.learner.n_samples_seen_
-
-
-def _describe_learner(learner: str | StreamClassifier) -> Any:
-    if isinstance(learner, str):
-        return learner
-    if learner.__sklearn_is_fitted__():
-        return saving.describe_learner(learner)
-    parameters = learner.get_params(deep=False)
-    return {"class": saving.class_name(learner), "parameters": parameters}
-
-
-def _rebuild_learner(saved: Any) -> Any:
-    if isinstance(saved, str):
-        return saved
-    if "state" in saved:
-        return saving.rebuild_learner(saved)
-    return saving.make_learner(saved["class"], saved["parameters"])
-
-
-def _plain(value: Any) -> Any:
-    """A parameter in a form that a file can hold, and that means the same."""
-    if isinstance(value, timedelta | np.timedelta64):
-        return f"{to_span('negative_after', value).length:.15g}s"
-    if isinstance(value, Iterable) and not isinstance(value, str | tuple | list):
-        return list(value)
-    return value
+    pipeline.labelling = Labelling(classes, [labels[:1], labels[1:]])
+    pipeline.use_schema(schema)
+    state = {"names": source_names(schema), "fixed_scaling": None}
+    stream = pipeline.intake.begin(ScaledRanker.from_state(state, learner))
+    stream.n_rows = stream.n_learned = learner.n_rows
+    stream.timetable.restart(stream.ledger, learner.n_rows, 0.0)
+    return pipeline

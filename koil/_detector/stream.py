@@ -1,259 +1,568 @@
-"""Encoded rows and their labels, in the order that they come."""
+# cython: annotation_typing=False, boundscheck=True, wraparound=True, cdivision=False
+"""Encoded rows and their labels, through the model in the order that they come.
 
-import zlib
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+The timetable says which lessons fall between the rows. The model scores the rows and
+learns the lessons in that order, and each event goes to the ledger as it looked on
+arrival. One row and a batch give the same bits.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import nan
+from typing import NamedTuple, Self
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
-from koil._detector.cases import CaseIds
-from koil._detector.clock import Clock
 from koil._detector.drift import DriftMonitor
-from koil._detector.events import Event, Events, Outcome
-from koil._detector.recent import Recent
-from koil._detector.replay import Flags, Labels, Replay
-from koil._features.fields import Field, Role
-from koil._rankers.base import Floats, Lessons, Ranker, Rows
-from koil._waiting import Backlog, Columns, Timetable, select
+from koil._detector.health import Recent
+from koil._detector.settings import Settings
+from koil._detector.verdicts import Outcome, Verdict, Verdicts, make_verdict, warn
+from koil._events.clock import Clock
+from koil._events.ledger import Fact, Flag, Ledger
+from koil._events.lessons import (
+    NO_ENTRY,
+    Agenda,
+    Backlog,
+    ByColumn,
+    Delayed,
+    Flags,
+    Floats,
+    Ids,
+    Integers,
+    Labelled,
+    Scored,
+    Sides,
+    pack_sparse,
+    unpack_sparse,
+)
+from koil._events.spans import Span
+from koil._events.store import Store
+from koil._events.timetable import Part, Timetable
+from koil._matrices import Matrix, csr, is_sparse
+from koil._model.base import BOTH, Lessons, Ranker
+from koil._records import Schema
 from koil.alerts import AlertThreshold
 
-_ROWS_AT_ONCE = 4096  # so that their traces stay in the cache
+ROWS_AT_ONCE = 4096  # so that their traces stay in the cache
+_FEW = 24  # rows or lessons, which are quicker one by one
+_BELIEFS, _COUNTS, _WHOLE = int(Part.BELIEFS), int(Part.COUNTS), int(Part.WHOLE)
+# How much `CaseIds` gathers before a look at what the learner has kept.
+_MOST_LESSONS = 65_536
+_MOST_SINGLES = 4096
+_MOST_BATCHES = 256
+ALERT, LET_THROUGH = int(Flag.ALERT), int(Flag.LET_THROUGH)
+
+
+# The steps that a stream can take
+
+
+class Taught(NamedTuple):
+    """Rows that come with their labels. Without `ids`, they go by number."""
+
+    y: Sides
+    weights: Floats | None
+    ids: NDArray[np.object_] | None
+    delay: Span
+
+    def part(self, rows: slice | Flags) -> Self:
+        weights = None if self.weights is None else self.weights[rows]
+        ids = None if self.ids is None else self.ids[rows]
+        return type(self)(self.y[rows], weights, ids, self.delay)
+
+
+@dataclass(frozen=True)
+class ArrivingLabels(ByColumn):
+    """Labels that come after `n_scored` rows of a batch, and were made `at` a time."""
+
+    n_scored: Integers
+    ids: NDArray[np.object_]
+    y: Integers
+    at: Floats
+
+
+NO_ARRIVALS = ArrivingLabels(
+    *(np.empty(0, kind) for kind in (np.int64, object, np.int64, float))
+)
+
+
+class Observed(NamedTuple):
+    """Events, and the labels that come among them. There may be none of either."""
+
+    ids: NDArray[np.object_]
+    labels: ArrivingLabels
+
+    def part(self, rows: slice | Flags) -> Self:
+        """A label between two slices goes with the earlier."""
+        labels, n_scored = self.labels, self.labels.n_scored
+        if not len(labels):
+            return type(self)(self.ids[rows], labels)
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(len(self.ids))
+            labels = labels[
+                slice(*np.searchsorted(n_scored, [start or -1, stop], "right"))
+            ]
+            n_scored = labels.n_scored - start
+        else:
+            n_scored = np.append(0, np.cumsum(rows))[n_scored]
+        return type(self)(
+            self.ids[rows], ArrivingLabels(n_scored, labels.ids, labels.y, labels.at)
+        )
+
+
+class Withdrawn(NamedTuple):
+    """The labels that came at this time or row, or later, are taken back."""
+
+    since: float
+    is_time: bool
+
+
+class Finished(NamedTuple):
+    """The labels of a replay are all learned, due or not."""
+
+
+Step = Taught | Observed | Withdrawn | Finished
+
+
+def n_rows_of(step: Step) -> int:
+    if isinstance(step, Taught):
+        return len(step.y)
+    return len(step.ids) if isinstance(step, Observed) else 0
+
+
+class CaseIds:
+    """The IDs of the rows that the learner keeps, which it knows by lesson alone."""
+
+    def __init__(
+        self, model: Ranker, ledger: Ledger, ids: dict[int, Hashable] | None = None
+    ) -> None:
+        self._model, self._ledger, self._ids = model, ledger, ids or {}
+        # Each lesson's entry in the ledger, or else its ID; by the first lesson.
+        self._batches: dict[int, tuple[Integers, Ids]] = {}
+        self._singles: dict[int, tuple[int, Hashable]] = {}
+        self._n_lessons = self._pruned_at = model.n_lessons
+
+    def get(self, lesson: int) -> Hashable:
+        entry, id = self._singles.get(lesson, (-1, self._ids.get(lesson)))
+        for first, (entries, ids) in self._batches.items():
+            if 0 <= lesson - first < len(ids):
+                entry, id = entries.item(lesson - first), ids.item(lesson - first)
+        return id if entry < 0 else self._ledger.id_of(entry)
+
+    def add_one(self, entry: int, id: Hashable) -> None:
+        self._singles[self._n_lessons] = entry, id
+        self._n_lessons += 1
+        if len(self._singles) > _MOST_SINGLES:
+            self.prune()
+
+    def add(self, entries: Integers, ids: Ids) -> None:
+        if len(ids):
+            self._batches[self._n_lessons] = entries, ids
+            self._n_lessons += len(ids)
+        n_gathered = self._n_lessons - self._pruned_at
+        if n_gathered > _MOST_LESSONS or len(self._batches) > _MOST_BATCHES:
+            self.prune()
+
+    def prune(self) -> dict[int, Hashable]:
+        """Forget the rows that the learner has let go, and return the rest."""
+        found = {n: self.get(n) for n in self._model.stored_lessons().tolist()}
+        self._ids = {lesson: id for lesson, id in found.items() if id is not None}
+        self._batches, self._singles, self._pruned_at = {}, {}, self._n_lessons
+        return self._ids
 
 
 class Stream:
-    """A ranker, with its threshold and the rows that wait for their labels.
-
-    Scores rise towards the positive label, which is 1. It is not safe for threads.
-    """
+    """A model at work, with its threshold and the events that wait for labels."""
 
     def __init__(
-        self,
-        ranker: Ranker,
-        fields: Sequence[Field],
-        threshold: AlertThreshold | None,
-        events: Events,
-        drift: DriftMonitor | None,
+        self, model: Ranker, schema: Schema, settings: Settings, seed: int
     ) -> None:
-        self.ranker = ranker
-        self.threshold = threshold
-        self.events = events
-        self.drift = drift
-        self.fields = list(fields)
-        self.time_cell = find_time_cell(fields)
-        self.is_calibrated: bool = getattr(ranker, "calibrated", True)
-        self.n_rows = 0
-        self.clock = Clock()
+        self.model = model
+        self.is_calibrated = getattr(model, "calibrated", True)
+        self.ledger = Ledger(Store(), seed)
+        self.timetable, self.clock = Timetable(self.ledger), Clock()
         self.backlogs = Backlog(), Backlog()  # due by row, and by time
-        self._has_backlog = True  # or might have; spares each row a look
-        self.recent = Recent()
-        self.cases = CaseIds(ranker)
+        self.recent, self.cases = Recent(), CaseIds(model, self.ledger)
+        self.threshold: AlertThreshold | None = None
+        self.drift: DriftMonitor | None = None
+        self.n_rows = self.n_learned = 0
+        self.read_by(schema)
+        self.configure(settings)
 
-    def exceeds(self, scores: Floats) -> Flags:
-        """Say which scores would alert now, and change nothing."""
-        return scores > 0 if self.threshold is None else self.threshold.exceeds(scores)
+    def read_by(self, schema: Schema) -> None:
+        self._width, self._is_sparse = schema.n_features, schema.is_sparse
+        self.clock_cell = schema.clock_cell
 
-    def require_probabilities(self) -> None:
-        if not self.is_calibrated:
-            raise ValueError(
-                f"This {type(self.ranker.learner).__name__} gives no probabilities. A "
-                "Bayesian model does, and so does any new Detector."
-            )
+    def configure(self, settings: Settings) -> None:
+        self.settings = settings
+        self.threshold = settings.make_threshold(self.threshold)
+        if self.threshold is not None:
+            self.threshold.probit = self.is_calibrated
+        self.timetable.configure(settings.wait, settings.max_waiting)
+        self.ledger.store.folder = settings.folder
 
-    def replay(self, X: Rows, labels: Labels) -> Replay:
-        """Observe rows whose labels are known, and learn each after its delay."""
-        parts = [
-            slice(start, start + _ROWS_AT_ONCE)
-            for start in range(0, len(labels), _ROWS_AT_ONCE)
-        ]
-        return Replay.join([self._replay(X[part], labels[part]) for part in parts])
+    def grow(self, schema: Schema, sample: Floats) -> None:
+        """Take rows that have the fields which the schema has gained."""
+        if schema.n_features > self._width:
+            self.model.grow(schema.fields, sample)
+            if self.drift is not None:
+                self.drift.grow(schema.fields)
+            for backlog in self.backlogs:
+                backlog.edit(lambda block: block.with_traces(self.model.current))
+        self.read_by(schema)
 
-    def finish_replay(self) -> None:
-        """Learn the labels of a replay that are not yet due."""
-        self._learn_backlogs(np.inf, np.inf)
+    def take(self, step: Step, X: Matrix) -> Verdicts:
+        """Take a step, whose rows are `X`."""
+        self.ledger.make_room()
+        if isinstance(step, Observed):
+            return self._observe(X, step)
+        if isinstance(step, Taught) and len(step.y):
+            return self._teach(X, step)
+        if isinstance(step, Withdrawn):
+            self.withdraw(step)
+        elif isinstance(step, Finished):
+            self._catch_up(np.inf, np.inf)
+        return Verdicts.of([], self.is_calibrated)
 
-    def learn_one(self, x: Floats, y: int, weight: float) -> None:
-        """`replay` for one row with no delay."""
+    def withdraw(self, step: Withdrawn) -> int:
+        n_withdrawn = self.timetable.withdraw(*step)
+        self._learn_lessons()
+        return n_withdrawn
+
+    # One row or label
+
+    def observe_one(self, x: Floats, id: Hashable) -> Verdict:
+        ledger, timetable = self.ledger, self.timetable
+        ledger.make_room()
         score, alert, trace = self._take_in(x)
-        self._catch_up()
-        if weight:
-            self._learn(trace, y, weight, score, alert, self.n_rows - 1)
-        self.events.pacer.count_taught(1 - y, y)
+        entry = timetable.enter(id, crc32(x), len(x))  # type: ignore[arg-type]
+        is_drawn = False
+        if alert and self.settings.let_through:
+            is_drawn = timetable.draw(entry, self.settings.let_through)
+        if self._is_sparse:
+            trace = pack_sparse(csr(trace[None]))[0]
+        ledger.complete(entry, trace, score, alert * ALERT + is_drawn * LET_THROUGH)
+        if self.backlogs[0].blocks:
+            self._catch_up(self.n_rows, -np.inf)
+        if timetable.n_lessons:
+            self._learn_lessons()
+        if timetable.has_overflowed:
+            self._tell_of_overflow()
+        return make_verdict(score, self.is_calibrated, alert, id, is_drawn)
 
-    def observe(self, x: Floats, id: Hashable) -> Event:
-        """Score an event with a new ID, or with None, and let it wait for its label."""
-        events = self.events
-        if any(events.held):
-            self._learn_events(events.pause())
-        score, alert, trace = self._take_in(x)
-        row, now = self.n_rows - 1, self.clock.now
-        event = Event(id, row, now, digest(x), score, alert, trace)
-        if id is not None:
-            events.add(event)
-        self._catch_up()
-        if events.waiting.is_overfull():
-            self._learn_events(events.overflow())
-        return event
-
-    def label(self, id: Hashable, y: int) -> Outcome:
-        if (event := self.events.take_if_next(id, y)) is not None:
-            self._learn_events((event,))
-            return Outcome.LEARNED
-        event = self.events.find(id)
-        outcome = self.events.judge(event, y)
-        if event is None or not outcome.is_taken:
-            return outcome
-        self._learn_events(self.events.label(event, y))
-        if event.trace is None:
-            return Outcome.LEARNED if outcome is Outcome.HELD else outcome
-        self.ranker.note(event.trace, y)
-        event.is_noted = True
+    def label_one(self, id: Hashable, y: int) -> Outcome:
+        outcome = self.timetable.label(id, y, nan)
+        self._learn_lessons()
         return outcome
 
-    def label_many(self, ids: Sequence[Hashable], y: Sequence[int]) -> list[Outcome]:
-        """Take labels in the order of their events, whatever order they come in."""
-        events = [self.events.find(id) for id in ids]
-        rows = [-1 if event is None else event.row for event in events]
-        outcomes = [Outcome.UNKNOWN] * len(ids)
-        for i in sorted(range(len(ids)), key=rows.__getitem__):
-            outcomes[i] = self.label(ids[i], y[i])
-        self._learn_events(self.events.pause())
-        return [
-            Outcome.LEARNED
-            if outcome is Outcome.HELD and event is not None and event.trace is None
-            else outcome
-            for event, outcome in zip(events, outcomes, strict=True)
-        ]
-
-    def _replay(self, X: Rows, labels: Labels) -> Replay:
-        numbers = np.arange(self.n_rows, self.n_rows + len(labels))
-        times = np.full(len(labels), self.clock.now)
-        if self.time_cell is not None:
-            times = self.clock.ticks(X[:, self.time_cell])
-        length, is_time = labels.delay
-        batch = {
-            "row": numbers,
-            "due": times + length if is_time else numbers + (length + 1.0),
-            "y": labels.y,
-            "weight": np.ones(len(labels))
-            if labels.weights is None
-            else labels.weights,
-            "id": numbers if labels.ids is None else labels.ids,
-        }
-        horizons = numbers[-1] + 1, times[-1]
-        own, other = self.backlogs[is_time], self.backlogs[not is_time]
-        ticks = numbers, times
-        timetable = own.timetable(ticks[is_time], batch["due"], horizons[is_time])
-        if other:
-            plan = other.timetable(ticks[not is_time], times[:0], horizons[not is_time])
-            timetable = timetable.with_others(plan, first=is_time)
-
-        replay = self._run(X, batch, timetable)
-        own.advance(horizons[is_time], batch)
-        other.advance(horizons[not is_time])
-        self.n_rows, self._has_backlog = self.n_rows + len(labels), True
-        n_positives = int(np.count_nonzero(labels.y))
-        self.events.pacer.count_taught(len(labels) - n_positives, n_positives)
-        if self.drift is not None:
-            self.drift.update(X)
-        self._catch_up()
-        return replay
-
-    def _run(self, X: Rows, batch: Columns, timetable: Timetable) -> Replay:
-        """Score `X` and learn by the timetable; `batch` gains what waiting needs."""
-        earlier, rows, n_scored = timetable
-
-        def of_lessons(name: str) -> NDArray[Any]:
-            parts = [batch] if earlier is None else [earlier, batch]
-            return np.concatenate([part[name] for part in parts])[rows]
-
-        is_used = of_lessons("weight") > 0
-        rows, n_scored = rows[is_used], n_scored[is_used]
-        y, weights = of_lessons("y"), of_lessons("weight")
-        lessons = Lessons(
-            X[:0] if earlier is None else earlier["trace"], rows, n_scored, y, weights
-        )
-        if earlier is None and np.array_equal(n_scored, np.arange(X.shape[0]) + 1):
-            scores, traces = self.ranker.test_then_train(X, y, weights)
-        else:
-            scores, traces = self.ranker.run(X, lessons)
-        alerts = scores > 0
-        if self.threshold is not None:
-            before = earlier or {"score": scores[:0], "alert": alerts[:0]}
-            alerts = self.threshold.run(
-                scores, lessons, before["score"], before["alert"]
-            )
-        batch |= {"trace": traces, "score": scores, "alert": alerts}
-
-        self.recent.add_alerts(alerts)
-        self.recent.add_lessons(of_lessons("score"), y)
-        self.cases.add(of_lessons("id"))
-        return Replay(scores, alerts, y, n_scored)
+    def teach_one(self, x: Floats, y: int) -> None:
+        row = self.n_rows
+        score, alert, trace = self._take_in(x)
+        if self.backlogs[0].blocks:
+            self._catch_up(row + 1, -np.inf)
+        self._learn(trace, y, 1.0, _WHOLE, score, alert, row, NO_ENTRY)
+        self.recent.add_one(row, score, y, self.clock.now)
+        self.timetable.pass_taught(y)
+        if self.timetable.n_lessons:
+            self._learn_lessons()
 
     def _take_in(self, x: Floats) -> tuple[float, bool, Floats]:
-        if self.time_cell is not None:
-            self.clock.tick(x.item(self.time_cell))
-            self._catch_up()
-        score, trace = self.ranker.observe_one(x)
-        alert = score > 0 if self.threshold is None else self.threshold.decide(score)
+        """Score a row, after the lessons that its time makes due."""
+        if self.clock_cell is not None:
+            now = self.clock.tick(x.item(self.clock_cell))
+            if self.backlogs[1].blocks:
+                self._catch_up(-np.inf, now)
+            self.timetable.advance(now)
+            if self.timetable.n_lessons:
+                self._learn_lessons()
+        score, trace = self.model.observe_one(x)
+        threshold = self.threshold
+        alert = score > 0 if threshold is None else threshold.steering.decide(score)
         self.n_rows += 1
         self.recent.alerts.append(alert)
         if self.drift is not None:
             self.drift.update_one(x)
         return score, alert, trace
 
-    def _catch_up(self) -> None:
-        """Learn whatever has come due."""
-        if self._has_backlog:
-            self._learn_backlogs(self.n_rows, self.clock.now)
-        if self.events.negative_after is not None:
-            self._learn_events(self.events.overdue(self.n_rows, self.clock.now))
-
-    def _learn_backlogs(self, *horizons: float) -> None:
-        for backlog, horizon in zip(self.backlogs, horizons, strict=True):
-            if (due := backlog.due_by(horizon)) is not None:
-                rows = np.arange(len(due["y"]))
-                timetable = Timetable(due, rows, np.zeros_like(rows))
-                self._run(self._no_rows(due["trace"]), select(due, slice(0)), timetable)
-                backlog.advance(horizon)
-        self._has_backlog = any(self.backlogs)
-
-    def _learn_events(self, events: Iterable[Event]) -> None:
-        for event in events:
-            trace, event.trace = event.trace, None
-            y, score, alert = event.y or 0, event.score, event.alert
-            self._learn(trace, y, 1.0, score, alert, event.id, event.is_noted)
+    def _learn_lessons(self) -> None:
+        """Learn what the timetable has made due."""
+        timetable = self.timetable
+        while timetable.n_lessons:
+            if timetable.n_lessons > _FEW or self._is_sparse:
+                self._run(self._no_rows(), self._agenda(ROWS_AT_ONCE))
+            elif lesson := timetable.next_lesson():
+                trace, y, weight, part, score, alert, row, entry = lesson
+                self._learn(trace, y, weight, part, score, alert, row, entry)
 
     def _learn(
         self,
         trace: Floats,
         y: int,
         weight: float,
+        part: int,
         score: float,
         alert: bool,
-        id: Hashable,
-        is_noted: bool = False,
+        row: int,
+        entry: int,
     ) -> None:
-        self.ranker.learn_one(trace, y, weight, is_noted)
+        self.model.learn_one(trace, y, weight, part & BOTH)
+        if part & _BELIEFS and weight > 0:
+            self.cases.add_one(entry, row)
+        if part & _COUNTS:
+            self.n_learned += 1 if weight > 0 else -1
+            if self.threshold is not None and self.threshold.alert_rate is None:
+                age = self.n_rows - 1 - row
+                self.threshold.steering.count(score, alert, y == 1, age, weight < 0)
+
+    # Batches
+
+    def _observe(self, X: Matrix, step: Observed) -> Verdicts:
+        ids, labels = step.ids.tolist(), step.labels
+        at = labels.at - (self.clock.start or 0.0)
+        # A drawn alert and a replay's label each bear on what the next row finds.
+        if len(ids) < _FEW or self.settings.let_through or any(self.backlogs):
+            return self._observe_in_turn(X, ids, labels, at)
+        times, digests = self._tick(X), digests_of(X)
+        arrivals = labels.n_scored, labels.ids.tolist(), labels.y, at
+        outcomes: list[Outcome] = []
+        parts, start = [], 0
+        while start < len(ids):
+            with self._entering():
+                stop, n_lessons = self.timetable.plan(
+                    ids, times, digests, X.shape[1], start, arrivals, outcomes
+                )
+                parts.append(self._run(X[start:stop], self._agenda(n_lessons)))
+                self._complete(parts[-1])
+            start = stop
+        self._learn_lessons()
+        if self.timetable.has_overflowed:
+            self._tell_of_overflow()
+        scores = np.concatenate([part.scores for part in parts])
+        alerts = np.concatenate([part.alerts for part in parts])
+        return Verdicts(scores, alerts, self.is_calibrated, ids, outcomes=outcomes)
+
+    def _observe_in_turn(
+        self, X: Matrix, ids: list[Hashable], labels: ArrivingLabels, at: Floats
+    ) -> Verdicts:
+        verdicts: list[Verdict] = []
+
+        def observe_up_to(stop: int) -> None:
+            for row in range(len(verdicts), stop):
+                self._learn_lessons()
+                verdicts.append(self.observe_one(dense_row(X, row), ids[row]))
+
+        outcomes = []
+        columns = (
+            column.tolist() for column in (labels.n_scored, labels.ids, labels.y, at)
+        )
+        for n_scored, id, y, time in zip(*columns, strict=True):
+            observe_up_to(n_scored)
+            outcomes.append(self.timetable.label(id, y, time))
+        observe_up_to(len(ids))
+        self._learn_lessons()
+        batch = Verdicts.of(verdicts, self.is_calibrated)
+        batch.outcomes = outcomes
+        return batch
+
+    def _teach(self, X: Matrix, step: Taught) -> Verdicts:
+        y, weights, ids, delay = step
+        first, times = self.n_rows, self._tick(X)
+        rows = np.arange(first, first + len(y))
+        weights = np.ones(len(y)) if weights is None else weights
+        entries, entered = np.full(len(y), NO_ENTRY), None
+        if ids is not None:
+            entries = self.ledger.stop + np.arange(len(y))
+            entered = ids.tolist(), weights, digests_of(X), X.shape[1], delay.length > 0
+        labels = Labelled(rows, times, y, weights, entries, rows)
+        ticks = rows.astype(np.float64), times
+        due: Floats = ticks[delay.is_time] + delay.length + (not delay.is_time)
+        horizons, agendas = (first + len(y), times[-1]), []
+
+        with self._entering():
+            self.timetable.plan_taught(times, y, entered)
+            for is_time, backlog in enumerate(self.backlogs):
+                own = slice(None if is_time == delay.is_time else 0)
+                span = ticks[is_time], horizons[is_time]
+                agendas.append(backlog.take_due(*span, due[own], labels[own]))
+            agenda = self._honour(Agenda.merge(agendas, first), delay.length > 0)
+            everything = agenda
+            if n_others := self.timetable.n_lessons:
+                everything = Agenda.merge([agenda, self._agenda(n_others)], first)
+            events = self._run(X, everything)
+            if ids is not None:
+                self._complete(events)
+
+        if (is_later := due > horizons[delay.is_time]).any():
+            self.backlogs[delay.is_time].keep(Delayed(due, labels, events)[is_later])
+        self._count_replayed(agenda, events, first)
+        verdicts = Verdicts(events.scores, events.alerts, self.is_calibrated, y=y)
+        verdicts.learned, verdicts.n_scored = agenda.labels.y, agenda.n_scored
+        return verdicts
+
+    def _tick(self, X: Matrix) -> Floats:
+        if self.clock_cell is None:
+            return np.full(X.shape[0], self.clock.now)
+        return self.clock.ticks(X[:, self.clock_cell])
+
+    @contextmanager
+    def _entering(self) -> Iterator[None]:
+        """If the model is interrupted, the events that it was to score never came."""
+        first = self.ledger.stop
+        try:
+            yield
+        except BaseException:
+            self.ledger.erase(
+                np.arange(max(first, self.ledger.first), self.ledger.stop)
+            )
+            self.n_rows = self.timetable.abandon_plan()
+            self.cases = CaseIds(self.model, self.ledger, self.cases.prune())
+            raise
+
+    def _agenda(self, n_lessons: int) -> Agenda:
+        """The timetable's next lessons, for a batch that is planned and yet to run."""
+        lessons, weights, facts, traces = self.timetable.take_lessons(n_lessons)
+        entries, y, _, parts, n_before = lessons.T
+        rows = facts[:, Fact.ROW].astype(np.int64)
+        labels = Labelled(
+            rows, facts[:, Fact.TIME], y.astype(np.uint8), weights, entries, rows
+        )
+        earlier, is_earlier = None, rows < self.n_rows
+        if is_earlier.any():
+            if not is_earlier.all():
+                facts, traces = facts[is_earlier], traces[is_earlier]
+            alerts = facts[:, Fact.FLAGS].astype(int) & ALERT > 0
+            earlier = Scored(facts[:, Fact.SCORE].copy(), alerts, self.unpack(traces))
+        n_scored = np.maximum(n_before - self.n_rows, 0)
+        return Agenda(labels, n_scored, parts.astype(np.uint8), earlier)
+
+    def _run(self, X: Matrix, agenda: Agenda) -> Scored:
+        """Score the rows, and learn the lessons between them."""
+        labels, earlier, first = agenda.labels, agenda.earlier, self.n_rows
+        places, n_scored, n_rows = agenda.places(first), agenda.n_scored, X.shape[0]
+        if earlier is None and agenda.is_prompt(n_rows):
+            scores, traces = self.model.test_then_train(X, labels.y, labels.weights)
+        else:
+            before = X[:0] if earlier is None else earlier.traces
+            parts = agenda.parts & np.uint8(BOTH)
+            lessons = Lessons(before, places, n_scored, labels.y, labels.weights, parts)
+            scores, traces = self.model.run(X, lessons)
+
+        is_case = (agenda.parts & _BELIEFS > 0) & (labels.weights > 0)
+        self.cases.add(labels.entries[is_case], labels.ids[is_case])
+        counts = agenda.parts & _COUNTS > 0
+        y, weights, alerts = labels.y[counts], labels.weights[counts], scores > 0
+        self.n_learned += int(np.sign(weights).sum())
         if self.threshold is not None:
-            self.threshold.count(score, alert, y)
-        self.recent.scores.append(score)
-        self.recent.y.append(y)
-        self.cases.add_one(id)
+            before = earlier or Scored(scores[:0], alerts[:0], X[:0])
+            lessons = Lessons(X, places[counts], n_scored[counts], y, weights)
+            ages = first - 1 - labels.rows[labels.rows < first]
+            alerts = self.threshold.run(
+                scores, lessons, before.scores, before.alerts, ages
+            )
+        self.n_rows += n_rows
+        self.recent.add_alerts(alerts)
+        if self.drift is not None and n_rows:
+            self.drift.update(X)
+        return Scored(scores, alerts, traces)
 
-    def _no_rows(self, traces: Rows) -> Rows:
-        if sparse.issparse(traces):
-            return traces[:0]
-        return np.empty((0, sum(field.width for field in self.fields)))
+    def _complete(self, events: Scored) -> None:
+        """Give the latest entries of the ledger their scores and traces."""
+        flags = events.alerts.view(np.uint8)
+        if not self._is_sparse:
+            traces = np.ascontiguousarray(events.traces)
+            self.ledger.complete_latest(traces, events.scores, flags)
+            return
+        entry = self.ledger.stop - len(flags)
+        for i, trace in enumerate(pack_sparse(events.traces)):
+            self.ledger.complete(entry + i, trace, events.scores[i], flags[i])
+
+    def _no_rows(self) -> Matrix:
+        return csr((0, self._width)) if self._is_sparse else np.empty((0, self._width))
+
+    def _tell_of_overflow(self) -> None:
+        self.timetable.has_overflowed = False
+        fate = "dropped unlearned" if self.settings.wait is None else "learned early"
+        warn(
+            f"More than {self.settings.max_waiting:,} events wait for their labels, so "
+            f"the oldest are {fate}. Raise `max_waiting=`, or set it to None."
+        )
+
+    # The labels of a replay, which came with their rows
+
+    def _catch_up(self, n_rows: float, now: float) -> None:
+        """Learn those that are due by this row, or this time."""
+        for backlog, horizon in zip(self.backlogs, [n_rows, now], strict=True):
+            if backlog.is_due(horizon):
+                agenda = self._honour(backlog.take_all_due(horizon), is_late=True)
+                events = self._run(self._no_rows(), agenda)
+                self._count_replayed(agenda, events, self.n_rows)
+
+    def _honour(self, agenda: Agenda, is_late: bool) -> Agenda:
+        """Leave out those of no weight, and those that a real label has overtaken."""
+        labels = agenda.labels
+        stands = labels.weights > 0
+        is_promised = (labels.entries >= 0) & (is_late | (labels.rows < self.n_rows))
+        if is_promised.any():
+            stands[is_promised] &= self.timetable.keep_promises(
+                labels.entries[is_promised], labels.y[is_promised]
+            )
+        return agenda if stands.all() else agenda.select(stands, self.n_rows)
+
+    def _count_replayed(self, agenda: Agenda, events: Scored, first: int) -> None:
+        """The ledger has the scores of the rows with IDs; the rest are kept here."""
+        labels, scores = agenda.labels, events.scores
+        if agenda.earlier is not None:
+            scores = np.concatenate([agenda.earlier.scores, scores])
+        columns = labels.rows, scores[agenda.places(first)], labels.y, labels.times
+        replayed = np.stack(columns, axis=1, dtype=np.float64)
+        self.recent.add(replayed[labels.entries < 0])
+
+    # The events that are kept
+
+    def unpack(self, traces: Floats) -> Matrix:
+        """Traces as the ledger keeps them, in the form that the model now takes."""
+        if self._is_sparse:
+            return unpack_sparse(traces, self._width)
+        return self.model.current(traces)
+
+    def entries_of(self, x: Floats) -> Integers:
+        """The entries of the events that have any value of `x`."""
+        ledger, found = self.ledger, [np.empty(0, np.int64)]
+        for start in range(ledger.first, ledger.stop, ROWS_AT_ONCE):
+            entries = np.arange(start, min(start + ROWS_AT_ONCE, ledger.stop))
+            facts, traces = ledger.gather(entries)
+            if (is_whole := facts[:, Fact.TRACE_WIDTH] > 0).any():
+                is_its = self.model.mentions(self.unpack(traces[is_whole]), x)
+                found.append(entries[is_whole][is_its])
+        return np.concatenate(found)
+
+    def forget(self, x: Floats, entries: Integers) -> None:
+        """Erase the entities that `x` names, whose events are these."""
+        ids = {self.ledger.id_of(entry) for entry in entries.tolist()}
+        lessons = [lesson for lesson, id in self.cases.prune().items() if id in ids]
+        self.ledger.erase(entries)
+        self.timetable.refresh()
+        self.model.forget(x, np.array(lessons, np.int64))
+        self.cases.prune()
+        for backlog in self.backlogs:
+            backlog.edit(lambda rows: rows[~self.model.mentions(rows.events.traces, x)])
+        if self.drift is not None:
+            self.drift.forget(x)
 
 
-def find_time_cell(fields: Sequence[Field]) -> int | None:
-    """Where a row's own time is: in the clock, or else in its only time."""
-    clocks = [field for field in fields if field.role is Role.CLOCK]
-    times = clocks or [field for field in fields if field.role is Role.TIME]
-    return times[0].start if len(times) == 1 else None
+def as_objects(items: Sequence[Hashable]) -> NDArray[np.object_]:
+    """Unlike `np.array`, it leaves a tuple whole."""
+    return np.fromiter(items, object, len(items))
 
 
-def digest(x: Floats) -> int:
-    return zlib.crc32(x)  # type: ignore[arg-type]
+def dense_row(X: Matrix, row: int) -> Floats:
+    return X[[row]].toarray()[0] if is_sparse(X) else np.ascontiguousarray(X[row])
+
+
+def digests_of(X: Matrix) -> list[int]:
+    """What tells a retry of each row from another record under the same ID."""
+    if is_sparse(X):
+        return [crc32(dense_row(X, row).data) for row in range(X.shape[0])]
+    return list(map(crc32, np.ascontiguousarray(X)))

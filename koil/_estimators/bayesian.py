@@ -1,25 +1,20 @@
 """The learner that needs no tuning."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Literal, overload
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from joblib import effective_n_jobs
+from numpy.typing import ArrayLike
 from scipy.special import ndtr
 
-from koil._core.bayesian.learner import BayesianLearner
-from koil._core.bayesian.uncertainty import Uncertainty
-from koil._estimators.base import StreamClassifier
-from koil._estimators.column_changes import warn_of_changes
-from koil._estimators.features import as_one_row
-from koil._estimators.settings import Budget, Seed, make_rng
-from koil._estimators.support import SupportVectorsMixin
-from koil._parameters import check_flag, check_real
-from koil.kernels._base import KernelFunction, make_kernel
+from koil._estimators.base import SingleKernelClassifier
+from koil._learners.learner import Floats, OnlineBayesian
+from koil._learners.spec import Budget, Seed
+from koil._plugins import KernelFunction
 from koil.policies import Policy
 
 
-class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
+class BayesianKOILClassifier(SingleKernelClassifier[OnlineBayesian]):
     """An online Gaussian-process classifier on KOIL's buffers; it needs no tuning.
 
     It takes raw features, missing values (NaN) included, and learns on the way how to
@@ -33,10 +28,10 @@ class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
     policy : str or Policy, default="least-loss"
         Decides who leaves a full buffer. A leaver's weight is always projected onto
         all remaining vectors, so a policy's `heir` is never called.
-    budget : int, dict or None, default=100
+    budget : int, dict, "auto" or None, default=100
         The most vectors kept of each class, or `{label: n}`. Memory and the time of an
         update grow with its square, so None, for no limit, ends in a MemoryError
-        beyond 2,048 vectors.
+        beyond 2,048 vectors. "auto" is 100, or in a `Detector` perhaps less.
     scale : bool, default=True
         Whether to learn the scaling and the weights of the features. If False, the
         kernel sees them as they are, with 0 for NaN.
@@ -78,10 +73,7 @@ class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
     [1, -1]
     """
 
-    _adjustable = frozenset({"half_life"})
     _accepts_nan = True
-    # A wrapper's name for each feature in warnings, or None for one to keep quiet on.
-    _column_names: Sequence[str | None] | None = None
 
     def __init__(
         self,
@@ -104,61 +96,24 @@ class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _make_learner(
-        self, settings: Mapping[str, Any], **shared: Any
-    ) -> BayesianLearner:
-        half_life = settings["half_life"]
-        return BayesianLearner(
-            kernel=make_kernel(settings["kernel"]),
-            scale=check_flag("scale", settings["scale"]),
-            half_life=None if half_life is None else check_real("half_life", half_life),
-            **shared,
-        )
-
-    def _merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        # A state may come from a model with a larger budget.
-        merged, parts = self._blank(), [self._blank(budget=None) for _ in states]
-        for part, state in zip(parts, states, strict=True):
-            part.set_state(state)
-        merged.merge(parts)
-        first, state = self._learner.get_state(), merged.get_state()
-        state["triage"]["draw"] = first["triage"]["draw"]
-        return state | {"policies": first["policies"]}
-
-    def _blank(self, **changes: Any) -> Any:
-        return self._new_learner(
-            self._settings | changes,
-            self.classes_,
-            self.n_features_in_,
-            self._learner.sparse,
-            make_rng(0),
-        )
-
-    def _review(self, final: bool = False) -> None:
-        learner: Any = self._learner
-        while learner.news:
-            names = self._column_names
-            if names is None:
-                names = getattr(self, "feature_names_in_", None)
-            changes, n_rows = learner.news.pop(0)
-            warn_of_changes(changes, n_rows, names, stacklevel=4 - final)
-        super()._review(final)
-
-    def _similar(
-        self, x: ArrayLike
-    ) -> tuple[NDArray[np.int64], NDArray[np.uint8], NDArray[np.float64]]:
-        """For each stored vector: the rows learned before it, its side, and k(v, x)."""
-        matrix = as_one_row(x)
-        with self._fitted_learner() as learner:
-            return learner.similar(matrix)
-
     @property
-    def feature_importances_(self) -> NDArray[np.float64]:
+    def feature_importances_(self) -> Floats:
         """Each feature's weight in the distance between rows; the weights sum to 1."""
-        with self._fitted_learner() as learner:
-            return learner.feature_weights()
+        return self._fitted().feature_weights()
 
-    def decision_function(self, X: ArrayLike, *, return_std: bool = False) -> Any:
+    @overload
+    def decision_function(
+        self, X: ArrayLike, *, return_std: Literal[False] = False
+    ) -> Floats: ...
+
+    @overload
+    def decision_function(
+        self, X: ArrayLike, *, return_std: Literal[True]
+    ) -> tuple[Floats, Floats]: ...
+
+    def decision_function(
+        self, X: ArrayLike, *, return_std: bool = False
+    ) -> Floats | tuple[Floats, Floats]:
         """Score each row; scores rise towards `classes_[1]`.
 
         Parameters
@@ -178,12 +133,10 @@ class BayesianKOILClassifier(SupportVectorsMixin, StreamClassifier):
         if not return_std:
             return super().decision_function(X)
         matrix = self._check_scored(X)
-        with self._fitted_learner() as learner:
-            return self._score(matrix, learner), self._score(
-                matrix, Uncertainty(learner)
-            )
+        n_jobs = effective_n_jobs(self.n_jobs)
+        return self._learner.score_with_deviations(matrix, n_jobs)
 
-    def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:
+    def predict_proba(self, X: ArrayLike) -> Floats:
         """Return the probability of each class, of shape (n_samples, 2).
 
         That of `classes_[1]` is the standard normal distribution function of the score.

@@ -1,28 +1,20 @@
 """The published multiple-kernel learner."""
 
-import warnings
-from collections.abc import Mapping, Sequence
-from copy import deepcopy
-from typing import Any, Self
+from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.exceptions import ConvergenceWarning
+from numpy.typing import NDArray
 
-from koil._core.likeness import likeness
-from koil._core.pairwise.ensemble import EnsembleLearner
-from koil._estimators.averaging import average_ensembles
 from koil._estimators.base import StreamClassifier
-from koil._estimators.features import Matrix, as_one_row
-from koil._estimators.settings import Budget, Seed, pairwise_settings, resolve_budgets
-from koil._matrices import stack
-from koil._parameters import ParameterError, check_choice, check_real
-from koil.kernels import Gaussian, Polynomial
-from koil.kernels._base import KernelFunction, make_kernel
+from koil._learners.learner import Floats, OnlineMKL
+from koil._learners.spec import Budget, Seed
+from koil._matrices import Matrix, stack
+from koil._plugins import KernelFunction
 from koil.policies import Policy
 
 
-class MKLClassifier(StreamClassifier):
+class MKLClassifier(StreamClassifier[OnlineMKL]):
     """One KOIL learner for each of several kernels, weighted as they prove themselves.
 
     This is the multiple-kernel method of Hu and others (2018). Each row trains a
@@ -88,10 +80,6 @@ class MKLClassifier(StreamClassifier):
     Gaussian(gamma=32)
     """
 
-    _adjustable = frozenset(
-        {"C", "combine", "discount", "eta", "learning_rate", "loss", "n_neighbors"}
-    )
-
     def __init__(
         self,
         *,
@@ -123,24 +111,21 @@ class MKLClassifier(StreamClassifier):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Set parameters, as for the other learners; `combine` applies at once."""
         if "combine" in params and self.__sklearn_is_fitted__():
-            settings = self._settings | {"combine": params["combine"]}
-            with self._learner as ensemble:
-                self._restore(settings, ensemble.sparse, ensemble.get_state())
+            self._learner.adjust(combine=params["combine"])
         return super().set_params(**params)
 
     @property
     def kernels_(self) -> list[KernelFunction]:
         """Copies of the members' kernels, in the order of `weights_`."""
-        with self._fitted_learner() as ensemble:
-            return [deepcopy(member.buffers.kernel) for member in ensemble.learners]
+        return self._fitted().kernels()
 
     @property
-    def weights_(self) -> NDArray[np.float64]:
+    def weights_(self) -> Floats:
         """Each kernel's share of the output. They sum to 1; a dropped one has 0."""
-        with self._fitted_learner() as ensemble:
+        with self._fitted().core as ensemble:
             return ensemble.weights()
 
     @property
@@ -160,83 +145,11 @@ class MKLClassifier(StreamClassifier):
         return np.sum([counts for *_, counts in self._supports()], 0, dtype=np.int32)
 
     @property
-    def intercept_(self) -> NDArray[np.float64]:
+    def intercept_(self) -> Floats:
         """Zero, of shape (1,): each member is centred before they are combined."""
-        self._fitted_learner()
+        self._fitted()
         return np.zeros(1)
 
-    def _similar(self, x: ArrayLike) -> tuple[NDArray[Any], ...]:
-        """Each stored row's arrival, its side and its likeness to the row `x`.
-
-        That is a mean over the kernels, by `weights_`. Arrivals are negative for rows
-        that were saved in format 1, which did not record them.
-        """
-        row = as_one_row(x)
-        with self._fitted_learner() as ensemble:
-            buffers = [member.buffers for member in ensemble.learners]
-            vectors, positive, _ = zip(*(b.stored() for b in buffers), strict=True)
-            held = np.concatenate(ensemble.arrivals())
-            arrivals, first = np.unique(held, return_index=True)
-            weights = ensemble.weights()
-            kernels = [buffers[i].kernel for i in np.flatnonzero(weights)]
-            alike = likeness(kernels, row, stack(vectors)[first], ensemble.sparse)
-        sides = np.concatenate(positive)[first].astype(np.intp)
-        return arrivals, sides, (weights[weights > 0, None] * alike).sum(axis=0)
-
-    def _supports(self) -> list[Any]:
-        with self._fitted_learner() as ensemble:
+    def _supports(self) -> list[tuple[Matrix, Floats, list[int]]]:
+        with self._fitted().core as ensemble:
             return [member.support() for member in ensemble.learners]
-
-    def _make_learner(
-        self, settings: Mapping[str, Any], **shared: Any
-    ) -> EnsembleLearner:
-        combine = check_choice("combine", settings["combine"], ["score", "vote"])
-        return EnsembleLearner(
-            kernels=_make_kernels(settings["kernels"]),
-            discount=_check_discount(settings["discount"]),
-            votes=combine == "vote",
-            **pairwise_settings(settings),
-            **shared,
-        )
-
-    def _merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        budgets = resolve_budgets(self._settings["budget"], self.classes_)
-        return average_ensembles(states, budgets)
-
-    def _review(self, final: bool = False) -> None:
-        super()._review(final)
-        ensemble: Any = self._learner
-        if not ensemble.has_news:
-            return
-        kernels = self.kernels_
-        names = [repr(kernels[i]) for i in ensemble.take_news()]
-        outcome = (
-            "No sound member is left, so scores stay finite but may rank badly."
-            if ensemble.all_diverged()
-            else "Dropped from the ensemble; the other members go on."
-        )
-        warnings.warn(
-            f"Learning diverged with {', '.join(names)}. {outcome} Lower C or eta, "
-            "scale the features, or use loss='hinge'.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
-
-
-def _make_kernels(kernels: object) -> list[KernelFunction]:
-    if kernels is None:
-        sigmas = [2.0**power for power in range(-6, 7)]
-        gaussians = [Gaussian(gamma=0.5 / sigma**2) for sigma in sigmas]
-        return [Polynomial(1), Polynomial(2), Polynomial(3), *gaussians]
-    if not isinstance(kernels, list | tuple) or not kernels:
-        raise ParameterError(
-            "kernels", "None or a list of one or more kernels", kernels
-        )
-    return [make_kernel(kernel) for kernel in kernels]
-
-
-def _check_discount(discount: object) -> float:
-    checked = check_real("discount", discount, above=-np.inf)
-    if checked < 0:
-        raise ParameterError("discount", "a finite number of at least 0", discount)
-    return checked

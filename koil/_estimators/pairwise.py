@@ -1,23 +1,13 @@
 """The published learner."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
-
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
-
-from koil._core.likeness import likeness
-from koil._core.pairwise.learner import PairwiseLearner
-from koil._estimators.averaging import average_pairwise
-from koil._estimators.base import StreamClassifier
-from koil._estimators.features import as_one_row
-from koil._estimators.settings import Budget, Seed, pairwise_settings, resolve_budgets
-from koil._estimators.support import SupportVectorsMixin
-from koil.kernels._base import KernelFunction, make_kernel
+from koil._estimators.base import SingleKernelClassifier
+from koil._learners.learner import OnlineKOIL
+from koil._learners.spec import Budget, Seed
+from koil._plugins import KernelFunction
 from koil.policies import Policy
 
 
-class KOILClassifier(SupportVectorsMixin, StreamClassifier):
+class KOILClassifier(SingleKernelClassifier[OnlineKOIL]):
     """Kernelized online imbalanced learning, as Hu and others (2018) published it.
 
     Each row takes one gradient step on a pairwise ranking loss against the most
@@ -75,8 +65,6 @@ class KOILClassifier(SupportVectorsMixin, StreamClassifier):
     [1, -1]
     """
 
-    _adjustable = frozenset({"C", "eta", "learning_rate", "loss", "n_neighbors"})
-
     def __init__(
         self,
         *,
@@ -103,21 +91,3 @@ class KOILClassifier(SupportVectorsMixin, StreamClassifier):
         self.shuffle = shuffle
         self.random_state = random_state
         self.n_jobs = n_jobs
-
-    def _make_learner(
-        self, settings: Mapping[str, Any], **shared: Any
-    ) -> PairwiseLearner:
-        kernel = make_kernel(settings["kernel"])
-        return PairwiseLearner(kernel=kernel, **pairwise_settings(settings), **shared)
-
-    def _similar(self, x: ArrayLike) -> tuple[NDArray[Any], ...]:
-        """Each stored vector's arrival, its side and its likeness to the row `x`."""
-        row = as_one_row(x)
-        with self._fitted_learner() as learner:
-            vectors, positive, arrivals = learner.buffers.stored()
-            [alike] = likeness([learner.buffers.kernel], row, vectors, learner.sparse)
-        return arrivals, positive.astype(np.intp), alike
-
-    def _merge_states(self, states: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        budgets = resolve_budgets(self._settings["budget"], self.classes_)
-        return average_pairwise(states, budgets)

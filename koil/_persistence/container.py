@@ -5,28 +5,31 @@ import json
 import os
 import struct
 from collections.abc import Sequence
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 # As in PNG, the odd bytes show up a transfer in text mode.
 MAGIC = b"\x89KOIL\r\n\x1a"
-FORMAT = 2
+FORMAT = 3
 
 _PREAMBLE = struct.Struct("<8sQQQ")  # magic, format, sizes of the document and arrays
 _CHECKSUM_SIZE = hashlib.sha256().digest_size
 
 
-def pack(document: Any, arrays: Sequence[bytes]) -> list[bytes]:
-    """The chunks of a file."""
+def pack(document: object, arrays: Sequence[bytes]) -> list[bytes]:
+    """The chunks of a file, but for their checksum."""
     text = json.dumps(document, allow_nan=False, separators=(",", ":")).encode("ascii")
     preamble = _PREAMBLE.pack(MAGIC, FORMAT, len(text), sum(map(len, arrays)))
-    chunks = [preamble, text, *arrays]
+    return [preamble, text, *arrays]
+
+
+def checksum_of(chunks: Sequence[bytes]) -> bytes:
     checksum = hashlib.sha256()
     for chunk in chunks:
         checksum.update(chunk)
-    return [*chunks, checksum.digest()]
+    return checksum.digest()
 
 
-def unpack(file: BinaryIO) -> tuple[int, Any, memoryview]:
+def unpack(file: BinaryIO) -> tuple[int, dict[str, object], memoryview]:
     """The format, the document and the array bytes of a file, if it is whole."""
     preamble = file.read(_PREAMBLE.size)
     _check_magic(preamble)

@@ -12,19 +12,21 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, csr_matrix
 
+from koil._matrices import Matrix, is_sparse
 from koil._parameters import ParameterError
 from koil._plugins import MissingPluginError, Registry
-from koil.kernels._base import registry as kernels
-from koil.policies._base import registry as policies
+from koil._plugins import kernel_registry as kernels
+from koil._plugins import policy_registry as policies
+
+Value = Any  # of a type on the list, or its JSON; which one shows only at run time
 
 TAG = "$"
 
 _COLLECTIONS = {cls.__name__: cls for cls in (tuple, set, frozenset)}
 _MAPPINGS = {cls.__name__: cls for cls in (dict, OrderedDict, Counter)}
-_SPARSE = {cls.__name__: cls for cls in (csr_array, csr_matrix)}
-_REGISTRIES: dict[str, Registry[Any]] = {"kernel": kernels, "policy": policies}
+_SPARSE = "csr_array", "csr_matrix"
+_REGISTRIES: dict[str, Registry[Value]] = {"kernel": kernels, "policy": policies}
 # Those whose state holds no position, which NumPy would follow unchecked.
 _BIT_GENERATORS = {
     cls.__name__: cls for cls in (np.random.PCG64, np.random.PCG64DXSM, np.random.SFC64)
@@ -39,28 +41,34 @@ _DTYPE = re.compile(
 )
 
 
-class Encoder:
+class Packer:
     """Turns values into JSON, and gathers the bytes of their arrays."""
 
     def __init__(self) -> None:
         self.arrays: list[bytes] = []
         self._offset = 0
 
-    def encode(self, value: Any, where: str) -> Any:
+    def pack(self, value: Value, where: str) -> Value:
         """`where` names the value in errors."""
         cls, name = type(value), type(value).__name__
         if value is None or cls in (bool, int, str):
             return value
         if cls is float:
             return value if math.isfinite(value) else {TAG: name, "text": repr(value)}
+        if (
+            cls is list
+            and set(map(type, value)) == {float}
+            and math.isfinite(sum(value))
+        ):
+            return list(value)  # at once, as requests wait while a model is packed
         if cls is list:
-            return [self.encode(item, f"{where}[{i}]") for i, item in enumerate(value)]
+            return [self.pack(item, f"{where}[{i}]") for i, item in enumerate(value)]
         if cls is dict and TAG not in value and all(type(key) is str for key in value):
-            return {k: self.encode(v, f"{where}.{k}") for k, v in value.items()}
+            return {k: self.pack(v, f"{where}.{k}") for k, v in value.items()}
         tag, fields = self._take_apart(value, where)
-        return {TAG: tag} | {k: self.encode(v, where) for k, v in fields.items()}
+        return {TAG: tag} | {k: self.pack(v, where) for k, v in fields.items()}
 
-    def _take_apart(self, value: Any, where: str) -> tuple[str, dict[str, Any]]:
+    def _take_apart(self, value: Value, where: str) -> tuple[str, dict[str, Value]]:
         cls, name = type(value), type(value).__name__
         if cls in _COLLECTIONS.values():
             return name, {"items": list(value)}
@@ -74,7 +82,7 @@ class Encoder:
             return self._take_array_apart(value, where)
         if isinstance(value, np.generic):
             return "scalar", {"array": np.asarray(value)}
-        if cls in _SPARSE.values():
+        if is_sparse(value) and name in _SPARSE and cls is _sparse_class(name):
             parts = {key: getattr(value, key) for key in ("data", "indices", "indptr")}
             return name, {"shape": [int(n) for n in value.shape], **parts}
         if cls is np.random.Generator:
@@ -97,8 +105,8 @@ class Encoder:
         )
 
     def _take_array_apart(
-        self, array: NDArray[Any], where: str
-    ) -> tuple[str, dict[str, Any]]:
+        self, array: NDArray[np.generic], where: str
+    ) -> tuple[str, dict[str, Value]]:
         shape = list(array.shape)
         if array.dtype.kind in "OT":
             return "objects", {"shape": shape, "items": array.ravel().tolist()}
@@ -112,22 +120,22 @@ class Encoder:
         return "array", {"dtype": dtype.str, "shape": shape, "offset": start}
 
 
-class Decoder:
-    """Undoes `Encoder`. No value takes much more memory than it does in the file."""
+class Unpacker:
+    """Undoes `Packer`. No value takes much more memory than it does in the file."""
 
     def __init__(self, arrays: memoryview) -> None:
         self._arrays = arrays
         self._unread = len(arrays)
 
-    def decode(self, node: Any) -> Any:
+    def unpack(self, node: Value) -> Value:
         if isinstance(node, list):
-            return [self.decode(item) for item in node]
+            return [self.unpack(item) for item in node]
         if not isinstance(node, dict):
             return node
-        fields = {key: self.decode(value) for key, value in node.items()}
+        fields = {key: self.unpack(value) for key, value in node.items()}
         return self._put_together(fields) if TAG in fields else fields
 
-    def _put_together(self, fields: dict[str, Any]) -> Any:
+    def _put_together(self, fields: dict[str, Value]) -> Value:
         match fields:
             case {"$": "float", "text": "nan" | "inf" | "-inf" as text}:
                 return float(text)
@@ -149,7 +157,7 @@ class Decoder:
                 return array[()]
             case {"$": str(tag), "shape": shape} if tag in _SPARSE:
                 parts = fields["data"], fields["indices"], fields["indptr"]
-                return _make_sparse(_SPARSE[tag], _check_shape(shape), *parts)
+                return _make_sparse(tag, _check_shape(shape), *parts)
             case {"$": "Generator" | "RandomState" as tag, "state": dict(state)}:
                 return _make_generator(tag, state)
             case {"$": "kernel" | "policy" as kind, "name": str(name)}:
@@ -157,7 +165,9 @@ class Decoder:
                 return _make_plugin(_REGISTRIES[kind], name, parameters, state)
         raise ValueError(f"A value of type {fields[TAG]!r} is malformed or unknown.")
 
-    def _read_array(self, code: str, shape: list[int], offset: int) -> NDArray[Any]:
+    def _read_array(
+        self, code: str, shape: list[int], offset: int
+    ) -> NDArray[np.generic]:
         if not _DTYPE.fullmatch(code):
             raise ValueError(f"An array has the unknown element type {code!r}.")
         dtype = np.dtype(code)
@@ -173,7 +183,7 @@ class Decoder:
         return np.frombuffer(raw, dtype).astype(dtype.newbyteorder("=")).reshape(shape)
 
 
-def _check_shape(shape: Any) -> list[int]:
+def _check_shape(shape: Value) -> list[int]:
     if not (
         isinstance(shape, list)
         and len(shape) <= 32
@@ -183,9 +193,15 @@ def _check_shape(shape: Any) -> list[int]:
     return shape
 
 
+def _sparse_class(name: str) -> type:
+    import scipy.sparse  # slow, and few models need it
+
+    return getattr(scipy.sparse, name)
+
+
 def _make_sparse(
-    cls: Any, shape: list[int], data: Any, indices: Any, indptr: Any
-) -> Any:
+    tag: str, shape: list[int], data: Value, indices: Value, indptr: Value
+) -> Matrix:
     # SciPy's own check lets some through, and its routines then read out of bounds.
     n_rows, n_columns = shape
     if not (
@@ -199,10 +215,10 @@ def _make_sparse(
         and ((indices >= 0) & (indices < n_columns)).all()
     ):
         raise ValueError("The parts of a sparse matrix do not fit together.")
-    return cls((data, indices, indptr), shape=(n_rows, n_columns))
+    return _sparse_class(tag)((data, indices, indptr), shape=(n_rows, n_columns))
 
 
-def _make_generator(tag: str, state: dict[str, Any]) -> Any:
+def _make_generator(tag: str, state: dict[str, Value]) -> Value:
     name = state["bit_generator"]
     if name in _BUFFERED_GENERATORS:
         cls, find_position, last = _BUFFERED_GENERATORS[name]
@@ -219,7 +235,7 @@ def _make_generator(tag: str, state: dict[str, Any]) -> Any:
     return legacy
 
 
-def _describe_plugin(plugin: Any, registry: Registry[Any]) -> dict[str, Any]:
+def _describe_plugin(plugin: Value, registry: Registry[Value]) -> dict[str, Value]:
     name = registry.name_of(type(plugin))
     if name is None:
         raise TypeError(
@@ -231,8 +247,8 @@ def _describe_plugin(plugin: Any, registry: Registry[Any]) -> dict[str, Any]:
 
 
 def _make_plugin(
-    registry: Registry[Any], name: str, parameters: dict[str, Any], state: Any
-) -> Any:
+    registry: Registry[Value], name: str, parameters: dict[str, Value], state: Value
+) -> Value:
     try:
         cls = registry.find(name)
     except ParameterError:

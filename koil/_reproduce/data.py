@@ -1,19 +1,21 @@
 """The data sets of a reproduction, each with its folds."""
 
+import csv
 import re
 import zipfile
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import maxabs_scale, minmax_scale
 
+from koil._matrices import Matrix
 from koil.datasets import make_synthetic
 
+Folds = NDArray[np.integer]
 Split = tuple[NDArray[np.intp], NDArray[np.intp]]
 
 SYNTHETIC = ("Syn1", "Syn2", "Syn3", "Syn4")
@@ -33,9 +35,9 @@ _DATA_FILE = re.compile(
 @dataclass(frozen=True)
 class DataSet:
     name: str
-    X: Any
+    X: Matrix
     y: NDArray[np.bool_]
-    folds: NDArray[Any]  # a column for each repeat, holding each row's fold
+    folds: Folds  # a column for each repeat, holding each row's fold
     synthetic: bool = False
 
     @property
@@ -102,7 +104,9 @@ def _read(name: str, path: Path, positive: str | None) -> DataSet:
     return data
 
 
-def _read_npz(path: Path, positive: str | None) -> tuple[Any, Any, Any]:
+def _read_npz(
+    path: Path, positive: str | None
+) -> tuple[Matrix, NDArray[np.bool_], Folds | None]:
     try:
         with np.load(path) as arrays:
             X, y = arrays["X"].astype(np.float64), arrays["y"]
@@ -121,10 +125,13 @@ def _read_npz(path: Path, positive: str | None) -> tuple[Any, Any, Any]:
     return X, y == labels[1], folds
 
 
-def _read_libsvm(path: Path, positive: str | None) -> tuple[Any, Any, None]:
+def _read_libsvm(
+    path: Path, positive: str | None
+) -> tuple[Matrix, NDArray[np.bool_], None]:
     from koil.io import InputError, load  # an extra, which .npz files do not need
 
-    X: Any
+    X: Matrix
+    y: Matrix
     try:
         X, y, _ = load(
             path, format="libsvm", positive=positive, one_vs_rest=positive is not None
@@ -147,3 +154,46 @@ def _make_folds(y: NDArray[np.bool_]) -> NDArray[np.int8]:
         for fold, (_, test) in enumerate(splitter.split(y, y)):
             folds[test, repeat] = fold
     return folds
+
+
+@dataclass(frozen=True)
+class Published:
+    """The paper's own figures, read from beside the data where they are present."""
+
+    # (data set, method) -> the mean AUC and its standard deviation
+    auc: dict[tuple[str, ...], list[float]] = field(default_factory=dict)
+    # (data set,) -> log2 of C and of gamma
+    settings: dict[tuple[str, ...], list[float]] = field(default_factory=dict)
+
+
+def read_published(folder: Path | None) -> Published:
+    if folder is None:
+        return Published()
+    return Published(
+        _read_table(folder, "published_auc.csv", ["data", "method"], ["mean", "std"]),
+        _read_table(
+            folder, "published_settings.csv", ["data"], ["log2_C", "log2_gamma"]
+        ),
+    )
+
+
+def _read_table(
+    folder: Path, name: str, keys: Sequence[str], values: Sequence[str]
+) -> dict[tuple[str, ...], list[float]]:
+    """The table of this name in the folder or in the one above it; else nothing."""
+    paths = [place / name for place in (folder, folder.resolve().parent)]
+    path = next(filter(Path.is_file, paths), None)
+    if path is None:
+        return {}
+    with path.open(newline="", encoding="utf-8-sig") as file:
+        reader = csv.DictReader(file)
+        try:
+            return {
+                tuple(row[key] for key in keys): [float(row[v]) for v in values]
+                for row in reader
+            }
+        except (KeyError, TypeError, ValueError) as error:
+            raise ValueError(
+                f"{path}, line {reader.line_num}: expected the columns "
+                f"{', '.join(keys)} and numbers under {', '.join(values)}."
+            ) from error

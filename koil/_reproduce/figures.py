@@ -3,11 +3,12 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from koil import plot
+from koil._core.state import State
 from koil._extras import require
 from koil._reproduce.data import DataSet
 from koil._reproduce.experiments import Results
@@ -19,7 +20,11 @@ from koil._reproduce.protocol import (
     policy_title,
 )
 
-_STYLES: dict[str, dict[str, Any]] = {
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_STYLES: dict[str, State] = {
     "rs": {"color": "tab:blue", "linestyle": "--"},
     "rs++": {"color": "tab:blue"},
     "fifo": {"color": "tab:orange", "linestyle": "--"},
@@ -46,7 +51,7 @@ def draw_figures(
         yield path
 
 
-def _boundaries(data: DataSet, results: Results) -> Any:
+def _boundaries(data: DataSet, results: Results) -> "Figure":
     settings = results[data.name, MAIN_VARIANT.key]["settings"]
     y = np.where(data.y, 1, -1)
     policies = (*POLICIES, UNLIMITED)
@@ -58,7 +63,7 @@ def _boundaries(data: DataSet, results: Results) -> Any:
     return _share_legend(figure)
 
 
-def _curves(sets: Sequence[DataSet], results: Results, name: str) -> Any:
+def _curves(sets: Sequence[DataSet], results: Results, name: str) -> "Figure":
     figure, panels = _panels(len(sets), 2 if len(sets) <= 4 else 4, size=(2.9, 2.2))
     for data, ax in zip(sets, panels, strict=True):
         result = results[data.name, name]
@@ -83,7 +88,9 @@ def _curves(sets: Sequence[DataSet], results: Results, name: str) -> Any:
     return _share_legend(figure)
 
 
-def _panels(n: int, n_columns: int, size: tuple[float, float]) -> tuple[Any, list[Any]]:
+def _panels(
+    n: int, n_columns: int, size: tuple[float, float]
+) -> tuple["Figure", list["Axes"]]:
     n_columns = min(n, n_columns)
     n_rows = math.ceil(n / n_columns)
     # Not through pyplot, which would want a display and keep the figure open.
@@ -93,9 +100,10 @@ def _panels(n: int, n_columns: int, size: tuple[float, float]) -> tuple[Any, lis
     return figure, [figure.add_subplot(n_rows, n_columns, i + 1) for i in range(n)]
 
 
-def _share_legend(figure: Any) -> Any:
+def _share_legend(figure: "Figure") -> "Figure":
     handles, labels = figure.axes[0].get_legend_handles_labels()
     for ax in figure.axes:
-        ax.get_legend().remove()
+        if legend := ax.get_legend():
+            legend.remove()
     figure.legend(handles, labels, loc="outside upper center", ncols=len(labels))
     return figure

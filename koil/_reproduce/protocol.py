@@ -5,19 +5,25 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
 from koil import KOILClassifier, MKLClassifier
+from koil._core.state import State
+from koil._estimators import Estimator
+from koil._matrices import Matrix
 from koil._reproduce.data import DataSet, Split
 from koil.evaluation import rank
 from koil.kernels import Gaussian
 from koil.tuning import KOILSearchCV
 
-Result = dict[str, Any]
+Result = State
+Measured = TypeVar("Measured")
+Rows = tuple[Matrix, NDArray[np.bool_]]
 Settings = Mapping[str, float]  # "C", and "gamma" for a single kernel
 
 BUDGETS = (2, 5, 10, 20, 50, 100, 200)
@@ -48,8 +54,10 @@ class Variant:
     def full_title(self) -> str:
         return f"MKL {self.title}" if self.learner == "mkl" else self.title
 
-    def make(self, data: DataSet, settings: Settings) -> Any:
-        model = MKLClassifier() if self.learner == "mkl" else KOILClassifier()
+    def make(self, data: DataSet, settings: Settings) -> Estimator:
+        model: Estimator = (
+            MKLClassifier() if self.learner == "mkl" else KOILClassifier()
+        )
         model.set_params(
             policy=self.policy,
             budget=data.budget,
@@ -73,7 +81,7 @@ def policy_title(policy: str) -> str:
     return policy if policy == UNLIMITED else policy.upper()
 
 
-def make_with_policy(data: DataSet, settings: Settings, policy: str) -> Any:
+def make_with_policy(data: DataSet, settings: Settings, policy: str) -> Estimator:
     """The main variant with another policy, or with no budget."""
     change = {"budget": None} if policy == UNLIMITED else {"policy": policy}
     return MAIN_VARIANT.make(data, settings).set_params(**change)
@@ -136,8 +144,12 @@ class Protocol:
         return self.data.splits(-1)
 
     def _runs(
-        self, measure: Callable[..., Any], model: Any, splits: list[Split], *more: Any
-    ) -> list[Any]:
+        self,
+        measure: Callable[..., Measured],
+        model: Estimator,
+        splits: list[Split],
+        *more: object,
+    ) -> list[Measured]:
         X, y = self.data.X, self.data.y
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Learning diverged|Every similarity")
@@ -152,12 +164,12 @@ class Protocol:
             )
 
 
-def _auc(model: Any, X: Any, y: Any) -> float:
+def _auc(model: Estimator, X: Matrix, y: NDArray[np.bool_]) -> float:
     """As scikit-learn's "roc_auc", which takes longer than a fit on a small set."""
     return rank(y, model.decision_function(X)).auc
 
 
-def _test(model: Any, train: Any, test: Any) -> float:
+def _test(model: Estimator, train: Rows, test: Rows) -> float:
     try:
         return _auc(model.fit(*train), *test)
     except ValueError as error:
@@ -166,11 +178,15 @@ def _test(model: Any, train: Any, test: Any) -> float:
         return math.nan
 
 
-def _test_both_outputs(model: Any, train: Any, test: Any) -> tuple[float, float]:
+def _test_both_outputs(
+    model: Estimator, train: Rows, test: Rows
+) -> tuple[float, float]:
     return _test(model, train, test), _auc(model.set_params(combine="vote"), *test)
 
 
-def _test_along_stream(model: Any, train: Any, test: Any, rows: list[int]) -> Any:
+def _test_along_stream(
+    model: Estimator, train: Rows, test: Rows, rows: list[int]
+) -> list[float]:
     X, y = train
     # The last part takes in the few rows by which this fold is longer than the others.
     edges = [0, *rows[:-1], len(y)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from koil._markdown import table
-from koil._reproduce.data import DataSet
+from koil._reproduce.data import DataSet, Published
 from koil._reproduce.experiments import AT_PUBLISHED_SETTINGS, Results
 from koil._reproduce.protocol import (
     KOIL_VARIANTS,
@@ -18,7 +18,6 @@ from koil._reproduce.protocol import (
     Variant,
     policy_title,
 )
-from koil._reproduce.published import Published
 
 BASELINES = {
     "perceptron": "Perceptron",
@@ -33,7 +32,7 @@ BASELINES = {
 
 
 @dataclass(frozen=True)
-class Column:
+class AUCColumn:
     title: str
     # For the name of a data set: a mean, perhaps with its standard deviation.
     cell: Callable[[str], Sequence[float] | None]
@@ -73,37 +72,37 @@ class Report:
         }
         return "\n\n".join(f"### {h}\n\n{text}" for h, text in sections.items() if text)
 
-    def _measured(self, key: str, title: str, output: str = "auc") -> Column:
+    def _measured(self, key: str, title: str, output: str = "auc") -> AUCColumn:
         def cell(name: str) -> list[float] | None:
             runs = self.results.get((name, key), {}).get(output)
             return runs and [np.mean(runs), np.std(runs, ddof=1)]
 
-        return Column(title, cell)
+        return AUCColumn(title, cell)
 
-    def _quoted(self, key: str, title: str = "paper") -> Column:
-        return Column(title, lambda name: self.published.auc.get((name, key)))
+    def _quoted(self, key: str, title: str = "paper") -> AUCColumn:
+        return AUCColumn(title, lambda name: self.published.auc.get((name, key)))
 
-    def _beside_published(self, variants: Sequence[Variant]) -> list[Column]:
+    def _beside_published(self, variants: Sequence[Variant]) -> list[AUCColumn]:
         return [
             column
             for v in variants
             for column in (self._measured(v.key, v.title), self._quoted(v.key))
         ]
 
-    def _vote(self) -> Column:
+    def _vote(self) -> AUCColumn:
         return self._measured(Variant("mkl", "fifo++").key, "FIFO++, vote", "vote")
 
-    def _at_published_settings(self) -> list[Column]:
+    def _at_published_settings(self) -> list[AUCColumn]:
         if not any(key == AT_PUBLISHED_SETTINGS for _, key in self.results):
             return []
         measured = self._measured(AT_PUBLISHED_SETTINGS, MAIN_VARIANT.title)
         return [measured, self._quoted(MAIN_VARIANT.key)]
 
-    def _at_end_of_stream(self, policy: str) -> Column:
+    def _at_end_of_stream(self, policy: str) -> AUCColumn:
         def cell(name: str) -> list[float]:
             return [np.mean(self.results[name, "stream"]["auc"][policy][-1])]
 
-        return Column(policy_title(policy), cell)
+        return AUCColumn(policy_title(policy), cell)
 
     def _by_budget(self, names: Sequence[str]) -> str:
         results = [self.results[name, "budget"] for name in names]
@@ -146,7 +145,7 @@ class Report:
 
 
 def _tabulate(
-    names: Sequence[str], columns: Sequence[Column], with_means: bool = True
+    names: Sequence[str], columns: Sequence[AUCColumn], with_means: bool = True
 ) -> str:
     """A row for each data set, without the columns that would be empty."""
     columns = [column for column in columns if any(map(column.cell, names))]
@@ -169,7 +168,7 @@ def _format(cell: Sequence[float] | None) -> str:
     return " ± ".join(f"{value:.3f}" for value in cell or [])
 
 
-def _mean(column: Column, names: Sequence[str]) -> str:
+def _mean(column: AUCColumn, names: Sequence[str]) -> str:
     """Empty unless every set has a figure, so that means in a row are comparable."""
     means = [(column.cell(name) or [math.nan])[0] for name in names]
     return "" if np.isnan(means).any() else f"**{np.mean(means):.4f}**"

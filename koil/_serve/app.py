@@ -1,161 +1,129 @@
-"""The routes.
+"""The routes."""
 
-Scoring an event costs little more than Starlette's request, response and error
-middleware do, so the endpoints are plain ASGI under its router.
-"""
-
-import json
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from urllib.parse import parse_qsl
 
-import numpy as np
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.datastructures import QueryParams
-from starlette.routing import Route, Router
-from starlette.types import Receive, Scope, Send
 
 from koil._serve.answers import answer
-from koil._serve.follower import Follower
+from koil._serve.connection import Call
 from koil._serve.guard import Guard
-from koil._serve.keeper import Keeper
-from koil._serve.messages import MAX_BYTES, Refusal, count_reasons, read_message
-from koil._serve.metrics import Metrics, health
-from koil._serve.notices import Notices
+from koil._serve.keeper import Keeper, Reply
+from koil._serve.messages import (
+    ITEMS,
+    Options,
+    Refusal,
+    encode,
+    read_options,
+    read_request,
+)
+from koil._serve.monitoring import Feed, Monitor, Served
 from koil._serve.openapi import describe
 
 _LONGEST_WARNING = 400
-_WORDS = {"true": True, "false": False}
+_POSTS = {f"/{route}".encode(): route for route in ITEMS}
+_METHODS = {
+    **dict.fromkeys(_POSTS, (b"POST",)),
+    **dict.fromkeys([b"/health", b"/metrics", b"/openapi.json"], (b"GET", b"HEAD")),
+}
+_JSON = b"content-type: application/json\r\n"
+_METRICS = f"content-type: {CONTENT_TYPE_LATEST}\r\n".encode()
 
 
-class Response(NamedTuple):
-    status: int
-    body: bytes
-    headers: list[tuple[bytes, bytes]]
+class App:
+    def __init__(self, model: Served, guard: Guard, feed: Feed | None = None) -> None:
+        self._model, self._guard, self._monitor = model, guard, Monitor(model, feed)
 
+    def screen(self, call: Call) -> None:
+        self._guard.check(call.headers)
+        if call.path not in _METHODS:
+            raise Refusal(404, "There is no such route. GET /openapi.json lists them.")
+        if call.method not in _METHODS[call.path]:
+            raise Refusal(405, f"Use {_METHODS[call.path][0].decode()}.")
 
-Headers = Mapping[bytes, bytes]
-Handler = Callable[[Scope, Headers, Receive], Awaitable[Response]]
+    def handle(self, call: Call) -> None:
+        try:
+            if call.refusal is not None:
+                self._fail(call, call.refusal)
+            elif call.method == b"POST":
+                self._post(call)
+            else:
+                self._get(call)
+        except Exception as error:
+            self._fail(call, error)
 
-
-def make_app(model: Keeper | Follower, guard: Guard) -> Router:
-    metrics = Metrics(model)
-
-    async def post(
-        name: str, scope: Scope, headers: Headers, receive: Receive
-    ) -> Response:
-        body, query = await _read_body(headers, receive), scope["query_string"]
-        n_reasons = _reasons_in(query) if query and name != "labels" else 0
-        message = read_message(name, body, n_reasons)
-        if name != "score":
-            content, warnings = await model.submit(message)
-        else:
+    def _post(self, call: Call) -> None:
+        model, route, options = self._model, _POSTS[call.path], _read_query(call.query)
+        request = read_request(
+            route, call.body, reasons=options.reasons, is_partial=options.partial
+        )
+        if route == "score":
             try:
-                content = answer(model.detector, message)
+                content = answer(model.pipeline, request)
             finally:
                 warnings = model.notices.take()
-        return _json(content, 200, warnings)
+            self._send_json(call, 200, content, warnings)
+        elif isinstance(model, Keeper):
+            model.submit(request, call.body, partial(self._reply, call))
+        else:
+            raise Refusal(
+                403, "This server is read-only: it answers POST /score alone."
+            )
 
-    async def get_health(*_: object) -> Response:
-        return _json(health(model), 200 if model.fault is None else 503)
+    def _get(self, call: Call) -> None:
+        if call.path == b"/metrics":
+            self._send(call, 200, _METRICS, self._monitor.metrics())
+        elif call.path == b"/health":
+            health = self._monitor.health()
+            self._send_json(call, 200 if health["fault"] is None else 503, health)
+        else:
+            content = describe(self._model.pipeline, has_token=bool(self._guard.token))
+            self._send_json(call, 200, content)
 
-    async def get_metrics(*_: object) -> Response:
-        kind = b"content-type", CONTENT_TYPE_LATEST.encode()
-        return Response(200, metrics.render(), [kind])
-
-    async def get_description(*_: object) -> Response:
-        return _json(describe(model.detector, has_token=bool(guard.token)))
-
-    async def get_nothing(*_: object) -> Response:
-        raise Refusal(404, "There is no such route. GET /openapi.json lists them.")
-
-    endpoint = partial(Endpoint, guard, metrics, model.notices)
-    handlers: list[tuple[str, str, Handler]] = [
-        ("POST", "/events", partial(post, "events")),
-        ("POST", "/labels", partial(post, "labels")),
-        ("POST", "/score", partial(post, "score")),
-        ("GET", "/health", get_health),
-        ("GET", "/metrics", get_metrics),
-        ("GET", "/openapi.json", get_description),
-    ]
-    return Router(
-        [Route(path, endpoint(path, f), methods=[verb]) for verb, path, f in handlers],
-        default=endpoint("other", get_nothing),
-        redirect_slashes=False,
-    )
-
-
-@dataclass
-class Endpoint:
-    """Guards a handler, times it, and words its failures."""
-
-    guard: Guard
-    metrics: Metrics
-    notices: Notices
-    path: str
-    handler: Handler
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        start, asked = time.perf_counter(), dict(scope["headers"])
+    def _reply(self, call: Call, reply: Reply) -> None:
+        if isinstance(reply, Exception):
+            self._fail(call, reply)
+            return
         try:
-            self.guard.check(asked)
-            status, body, headers = await self.handler(scope, asked, receive)
-        except Refusal as refusal:
-            status, body, headers = _json(refusal.to_json(), refusal.status)
-            if status == 401:
-                headers.append((b"www-authenticate", b"Bearer"))
+            self._send_json(call, 200, *reply)
         except Exception as error:
-            fault = f"{self.path} failed. {type(error).__name__}: {error}"
-            self.notices.tell(fault, error)
-            status, body, headers = _json(Refusal(500, fault).to_json(), 500)
-        self.metrics.durations(self.path, status).observe(time.perf_counter() - start)
-        headers.append((b"content-length", b"%d" % len(body)))
-        await send(
-            {"type": "http.response.start", "status": status, "headers": headers}
-        )
-        await send({"type": "http.response.body", "body": body})
+            self._fail(call, error)
+
+    def _fail(self, call: Call, error: Exception) -> None:
+        if not isinstance(error, Refusal):
+            fault = f"{call.path.decode()} failed. {type(error).__name__}: {error}"
+            self._model.notices.tell(fault, error)
+            error = Refusal(507 if isinstance(error, OSError) else 500, fault)
+        status, headers = error.complaint.status, _JSON
+        if status == 401:
+            headers += b"www-authenticate: Bearer\r\n"
+        elif status == 405:
+            headers += b"allow: %b\r\n" % b", ".join(_METHODS[call.path])
+        self._send(call, status, headers, encode(error.complaint) + b"\n")
+
+    def _send_json(
+        self, call: Call, status: int, content: object, warnings: Sequence[str] = ()
+    ) -> None:
+        """Warnings go in a header, so that a retry's body is the first answer's."""
+        headers = _JSON
+        for text in warnings:
+            line = text[:_LONGEST_WARNING].encode("unicode_escape").strip()
+            headers += b"koil-warning: %b\r\n" % line
+        self._send(call, status, headers, encode(content) + b"\n")
+
+    def _send(self, call: Call, status: int, headers: bytes, body: bytes) -> None:
+        path = call.path.decode() if call.path in _METHODS else "other"
+        self._monitor.durations(path, status).observe(time.monotonic() - call.start)
+        call.answer(status, headers, body)
 
 
-async def _read_body(headers: Headers, receive: Receive) -> bytes:
-    """Stop at the limit, and read nothing if the body is declared to be over it."""
-    size, chunks = 0, []
-    declared = int(headers.get(b"content-length", 0))
-    while declared <= MAX_BYTES:
-        part = await receive()
-        if part["type"] == "http.disconnect":
-            raise Refusal(400, "The body was cut short.")
-        chunks.append(chunk := part.get("body", b""))
-        if (size := size + len(chunk)) > MAX_BYTES:
-            break
-        if not part.get("more_body"):
-            return b"".join(chunks)
-    raise Refusal(413, f"A body may have {MAX_BYTES:,} bytes at most.")
-
-
-def _reasons_in(query: bytes) -> int:
-    text, *others = QueryParams(query).getlist("reasons") or ["0"]
-    if others:
-        raise Refusal(422, "'reasons' is given more than once.", "reasons")
-    is_count = text.isascii() and text.isdigit() and len(text) < 10
-    return count_reasons(int(text) if is_count else _WORDS.get(text.lower()))
-
-
-def _plain(value: Any) -> Any:
-    """A model made in Python may name its cases by anything."""
-    return value.item() if isinstance(value, np.generic) else str(value)
-
-
-_encode = json.JSONEncoder(
-    allow_nan=False, check_circular=False, separators=(",", ":"), default=_plain
-).encode
-
-
-def _json(content: Any, status: int = 200, warnings: Sequence[str] = ()) -> Response:
-    """Warnings go in a header, so that a retry's body is that of the first answer."""
-    headers = [(b"content-type", b"application/json")]
-    for text in warnings:
-        line = text[:_LONGEST_WARNING].encode("unicode_escape").strip()
-        headers.append((b"koil-warning", line))
-    return Response(status, f"{_encode(content)}\n".encode(), headers)
+@lru_cache(maxsize=16)
+def _read_query(query: bytes) -> Options:
+    pairs = parse_qsl(query.decode("latin-1"), keep_blank_values=True)
+    names = [name for name, _ in pairs]
+    for name in Options.__struct_fields__:
+        if names.count(name) > 1:
+            raise Refusal(422, f"{name!r} is given more than once.", name)
+    return read_options(dict(pairs))

@@ -2,8 +2,10 @@
 
 import hmac
 import ipaddress
+import os
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Self
 from urllib.parse import urlsplit
 
 from koil._serve.messages import Refusal
@@ -14,6 +16,10 @@ TOKEN_VARIABLE = "KOIL_TOKEN"
 class Guard:
     def __init__(self, host: str, token: bytes) -> None:
         self._host, self.token = host.lower(), token
+
+    @classmethod
+    def from_environment(cls, host: str) -> Self:
+        return cls(host, os.fsencode(os.environ.get(TOKEN_VARIABLE, "").strip()))
 
     def check(self, headers: Mapping[bytes, bytes]) -> None:
         if self.token:

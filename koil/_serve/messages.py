@@ -1,10 +1,16 @@
-"""From a request's bytes to checked items, or to a refusal that names the fault."""
+"""What callers send and are told, over HTTP and Kafka alike, and how it is read."""
 
-import json
-import sys
-from typing import Any, NamedTuple
+import re
+from codecs import BOM_UTF8
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any
 
-from koil._features.report import shown
+import msgspec
+import numpy as np
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from koil._detector.verdicts import Outcome
+from koil._records import shown
 
 MAX_BYTES = 4 * 2**20
 MAX_ITEMS = 10_000
@@ -14,143 +20,246 @@ MAX_NAME = 200  # characters of an ID or a label
 MAX_REASONS = 10_000
 USUAL_REASONS = 3
 
-# For each route, the members that an item must have, and those that it may.
-MEMBERS = {
-    "events": ({"id", "record"}, {"id", "record", "reasons"}),
-    "labels": ({"id", "label"}, {"id", "label"}),
-    "score": ({"record"}, {"id", "record", "reasons"}),
-}
-_LARGEST = sys.float_info.max
-_decode = json.JSONDecoder().decode
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]
+Id = Annotated[Name | int, Meta(description='17 and "17" are one event.')]
+Value = Any  # to msgspec, `object` is a class like any other
+Record = dict[str, Value]
+Time = Annotated[
+    Name | Annotated[int, Meta(ge=-(2**62), le=2**62)] | float,
+    Meta(description="ISO text or seconds from 1970; with no clock, a row's number."),
+]
+Reasons = Annotated[
+    Annotated[int, Meta(ge=0, le=MAX_REASONS)] | bool,
+    Meta(description=f"How many columns to name; true is {USUAL_REASONS}."),
+]
 
-Item = dict[str, Any]
+
+class Event(Struct, forbid_unknown_fields=True, gc=False):
+    """A record to score. Without an ID it is given one."""
+
+    record: Record
+    id: Id | None = None
+    reasons: Reasons | UnsetType = UNSET
+
+    @property
+    def n_reasons(self) -> int:
+        return USUAL_REASONS if self.reasons is True else self.reasons or 0
+
+
+class Feedback(Struct, forbid_unknown_fields=True, gc=False):
+    """An event's label, or a correction of it. Null says that it was blocked."""
+
+    id: Id
+    label: Name | int | float | bool | None
+    at: Time | None = None
+
+
+class Erasure(Struct, forbid_unknown_fields=True):
+    """An entity to forget, as a column and its value."""
+
+    entity: Annotated[dict[str, str | int], Meta(min_length=1)]
+
+
+class Withdrawal(Struct, forbid_unknown_fields=True):
+    """Takes back every label that came at or after a time of the stream."""
+
+    since: Time
+
+
+class Options(Struct, frozen=True):
+    """A request's query."""
+
+    reasons: Reasons = 0
+    partial: Annotated[
+        bool, Meta(description="Take the good items of a list, though some are bad.")
+    ] = False
+
+
+class Cause(Struct):
+    """A column's part in a score."""
+
+    column: str
+    value: Value
+    contribution: float
+    history: str | None = None
+
+
+class Precedent(Struct):
+    """A stored case that is like the event."""
+
+    id: Value
+    label: Value
+    similarity: float
+
+
+class Judgement(Struct, kw_only=True, gc=False):
+    """The verdict on an event. The score is higher for the positive label."""
+
+    id: Id | UnsetType = UNSET
+    score: float
+    probability: float | None
+    alert: bool
+    let_through: bool | UnsetType = UNSET
+    baseline: float | UnsetType = UNSET
+    reasons: list[Cause] | UnsetType = UNSET
+    similar: list[Precedent] | UnsetType = UNSET
+
+
+class Receipt(Struct, gc=False):
+    """What became of a label."""
+
+    id: Id
+    outcome: Outcome
+
+
+class Count(Struct):
+    """How many events were erased, or labels withdrawn."""
+
+    count: int
+
+
+class Complaint(Struct):
+    """Why a request, or the item at `index` of its list, was refused."""
+
+    error: str
+    field: str | None = None
+    index: int | None = None
+    status: int = 422
 
 
 class Refusal(Exception):
-    """A request that is turned down, and has changed nothing."""
+    """Whatever draws this has changed nothing."""
 
     def __init__(
-        self, status: int, text: str, field: str | None = None, index: int | None = None
+        self,
+        status: int,
+        error: str,
+        field: str | None = None,
+        index: int | None = None,
     ) -> None:
-        super().__init__(text)
-        self.status, self.field, self.index = status, field, index
-
-    def to_json(self) -> dict[str, Any]:
-        return {"error": str(self), "field": self.field, "index": self.index}
+        super().__init__(error)
+        self.complaint = Complaint(error, field and field[:MAX_NAME], index, status)
 
 
-class Message(NamedTuple):
-    """A request. Each item's "reasons", if it has any, is a count."""
+Item = Event | Feedback | Erasure | Withdrawal
+Answer = Judgement | Receipt | Count | Complaint
+
+ITEMS: dict[str, type[Item]] = {
+    "events": Event,
+    "labels": Feedback,
+    "score": Event,
+    "forget": Erasure,
+    "withdraw": Withdrawal,
+}
+TAKE_LISTS = "events", "labels", "score"
+
+
+class Request(Struct, gc=False):
+    """With `is_partial`, a bad item of a list is a complaint among the rest."""
 
     route: str
-    body: bytes
-    items: list[Item]
-    is_list: bool
+    items: list[Item | Complaint]
+    is_list: bool = False
+    is_partial: bool = False
 
 
-def read_message(route: str, body: bytes, n_reasons: int = 0) -> Message:
-    """`n_reasons` goes for the items that do not say how many they want."""
-    content = _parse(body)
-    is_list = type(content) is list
-    items = content if is_list else [content]
-    if len(items) > MAX_ITEMS:
-        raise Refusal(413, f"A list may have {MAX_ITEMS:,} items, not {len(items):,}.")
-    n_explained = 0
-    for index, item in enumerate(items):
-        try:
-            _check_item(route, item)
-            if n_reasons or "reasons" in item:
-                item["reasons"] = count_reasons(item.get("reasons", n_reasons))
-                n_explained += item["reasons"] > 0
-        except Refusal as refusal:
-            refusal.index = index if is_list else None
-            raise
-    if n_explained > MAX_EXPLAINED:
-        raise Refusal(413, f"Ask for the reasons of {MAX_EXPLAINED:,} items at most.")
-    return Message(route, body, items, is_list)
+_DECODERS = {route: msgspec.json.Decoder(kind) for route, kind in ITEMS.items()}
+_UNREADABLE = msgspec.DecodeError, RecursionError, UnicodeDecodeError
+_split = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_is_list = re.compile(rb"(%s)?\s*\[" % BOM_UTF8).match
+_MEMBER = re.compile(r"field `(.*)`$|at `\$\.(\w+)", re.DOTALL)
+_NOT_FINITE = re.compile(rb'"([^"\\]{1,200})" ?: ?(?:-?Infinity|NaN)\b')
 
 
-def count_reasons(wish: Any) -> int:
-    if type(wish) is bool:
-        return USUAL_REASONS if wish else 0
-    if type(wish) is not int or not 0 <= wish <= MAX_REASONS:
-        fault = f"'reasons' must be true, false or a count up to {MAX_REASONS:,}."
-        raise Refusal(422, fault, "reasons")
-    return wish
-
-
-def _parse(body: bytes) -> Any:
+def read_request(
+    route: str, body: bytes, *, reasons: int = 0, is_partial: bool = False
+) -> Request:
+    """`reasons` goes for the events that do not say how many they want."""
+    if route not in TAKE_LISTS or not _is_list(body):
+        return Request(route, [read_item(route, body, reasons)])
     try:
-        return _decode(body.decode().removeprefix("\ufeff"))
-    except RecursionError:
-        raise Refusal(422, f"The body is nested over {MAX_DEPTH} deep.") from None
-    except (json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise Refusal(400, f"The body is not JSON in UTF-8: {error}.") from None
-    except ValueError:
-        raise Refusal(422, "The body has a number of thousands of digits.") from None
-
-
-def _check_item(route: str, item: Any) -> None:
-    required, allowed = MEMBERS[route]
-    if type(item) is not dict or item.keys() != required:
-        _check_members(item, required, allowed)
-    if "id" in item:
-        _check_name(item["id"], "id", (str, int), "a text or a whole number")
-    if "label" in item:
-        kinds = str, int, float, bool
-        _check_name(item["label"], "label", kinds, "a text, a number, true or false")
-    elif type(item["record"]) is dict:
-        _check_fields(item["record"], "", MAX_DEPTH)
-    else:
-        raise Refusal(422, "'record' must be an object of fields.", "record")
-
-
-def _check_members(item: Any, required: set[str], allowed: set[str]) -> None:
-    expected = f"Send an object with {' and '.join(map(repr, sorted(required)))}"
-    if type(item) is not dict:
-        raise Refusal(422, f"{expected}, or a list of them.")
-    if absent := required - item.keys():
-        raise Refusal(422, f"{min(absent)!r} is missing. {expected}.", min(absent))
-    if unknown := item.keys() - allowed:
-        name = min(unknown)[:MAX_NAME]
-        raise Refusal(422, f"{shown(name)} has no meaning here. {expected}.", name)
-
-
-def _check_name(value: Any, member: str, kinds: tuple[type, ...], words: str) -> None:
-    if type(value) not in kinds or not 0 < len(str(value)) <= MAX_NAME:
-        fault = f"{member!r} must be {words}, of 1 to {MAX_NAME} characters."
-        raise Refusal(422, fault, member)
-    _check_value(value, member, 0)
-
-
-def _check_fields(fields: dict[str, Any], prefix: str, depth: int) -> None:
-    for name, value in fields.items():
-        if not name.isascii():
-            _check_value(name, prefix + name, 0)
-        if type(value) is not str or not value.isascii():
-            _check_value(value, prefix + name, depth - 1)
-
-
-def _check_value(value: Any, field: str, depth: int) -> None:
-    """Refuse what Python's parser lets through, but is no number or no text."""
-    kind = type(value)
-    if kind is float or kind is int:
-        if not -_LARGEST <= value <= _LARGEST:
-            raise _bad_field(field, "is not a finite number; a missing one is null")
-    elif kind is str:
+        parts = _split(body.removeprefix(BOM_UTF8))
+    except _UNREADABLE as error:
+        raise _refusal_of(error, body) from None
+    if len(parts) > MAX_ITEMS:
+        raise Refusal(413, f"A list may have {MAX_ITEMS:,} items, not {len(parts):,}.")
+    items: list[Item | Complaint] = []
+    for index, part in enumerate(parts):
         try:
-            value.encode()
-        except UnicodeEncodeError:
-            raise _bad_field(field, "has half of a surrogate pair") from None
-    elif kind is dict or kind is list:
-        if not depth:
-            raise _bad_field(field, f"is nested over {MAX_DEPTH} deep")
-        if kind is dict:
-            _check_fields(value, f"{field[:MAX_NAME]}.", depth)
+            items.append(read_item(route, bytes(part), reasons))
+        except Refusal as refusal:
+            refusal.complaint.index = index
+            if not is_partial:
+                raise
+            items.append(refusal.complaint)
+    if (
+        sum(type(item) is Event and item.n_reasons > 0 for item in items)
+        > MAX_EXPLAINED
+    ):
+        raise Refusal(413, f"Ask for the reasons of {MAX_EXPLAINED:,} items at most.")
+    return Request(route, items, is_list=True, is_partial=is_partial)
+
+
+def read_item(route: str, body: bytes, reasons: int = 0) -> Item:
+    try:
+        item: Item = _DECODERS[route].decode(body.removeprefix(BOM_UTF8))
+    except _UNREADABLE as error:
+        raise _refusal_of(error, body) from None
+    if type(item) is Event:
+        if reasons and item.reasons is UNSET:
+            item.reasons = reasons
+        if body.count(b"{") + body.count(b"[") > MAX_DEPTH:
+            _check_depth(item.record)
+    return item
+
+
+def read_options(query: Mapping[str, str]) -> Options:
+    try:
+        return msgspec.convert(query, Options, strict=False)
+    except msgspec.ValidationError as error:
+        raise _refusal_of(error, b"") from None
+
+
+def encode(content: object) -> bytes:
+    return _ENCODER.encode(content)
+
+
+def _plain(value: object) -> object:
+    """A model made in Python may name its cases by anything."""
+    return value.item() if isinstance(value, np.generic) else str(value)
+
+
+_ENCODER = msgspec.json.Encoder(enc_hook=_plain)
+
+
+def _check_depth(record: Record) -> None:
+    for name, value in record.items():
+        level: Collection[object] = [value]
+        for _ in range(MAX_DEPTH):
+            nested = [part for part in level if isinstance(part, dict | list)]
+            level = [
+                member
+                for part in nested
+                for member in (part.values() if isinstance(part, dict) else part)
+            ]
+            if not nested:
+                break
         else:
-            for member in value:
-                _check_value(member, field, depth - 1)
+            fault = f"The field {shown(name)} is nested over {MAX_DEPTH} deep."
+            raise Refusal(422, fault, name)
 
 
-def _bad_field(field: str, fault: str) -> Refusal:
-    return Refusal(422, f"The field {shown(field)} {fault}.", field[:MAX_NAME])
+def _refusal_of(error: Exception, body: bytes) -> Refusal:
+    if isinstance(error, RecursionError):
+        return Refusal(422, f"The message is nested over {MAX_DEPTH} deep.")
+    if isinstance(error, msgspec.ValidationError):
+        found = _MEMBER.search(str(error))
+        member = found[1] or found[2] if found else None
+        return Refusal(422, f"{str(error)[: 2 * MAX_NAME]}.", member)
+    if written := _NOT_FINITE.search(body):  # as Python's json writes them
+        name = written[1].decode(errors="replace")
+        fault = (
+            f"The field {shown(name)} is not a finite number; a missing one is null."
+        )
+        return Refusal(422, fault, name)
+    return Refusal(400, f"The message is not JSON in UTF-8. {error}.")

@@ -1,14 +1,14 @@
 """The threshold as its callers see it: by rows or batches, with labels now or late."""
 
 import math
+from collections.abc import Mapping
 from numbers import Real
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from koil._labels import check_scores, find_positives
-from koil.alerts._blocks import is_above, make_key, make_keys
 from koil.alerts._steering import Steering
 
 Flags = NDArray[np.bool_]
@@ -18,6 +18,7 @@ Integers = NDArray[np.int64]
 _STATE_VERSION = 1
 _MIN_RATE = 1e-12
 _WHOLE = int, np.integer, np.bool_
+_UNKNOWN_AGE = -1
 
 
 class LateLabels(Protocol):
@@ -33,19 +34,21 @@ class AlertThreshold:
     """A threshold that follows a stream of scores to hold a chosen rate of alerts.
 
     It is a quantile of recent scores, steered by how many alerts it has raised too
-    many or too few. It uses only the order of the scores, holds under 100 kB at
-    rates up to 1%, and decides the same however the rows are split into batches.
-    Where the threshold falls on a tie, an evenly spread share of the tied rows
-    alerts. Nothing alerts until 1 / rate rows have been counted.
+    many or too few. Any batching gives the same alerts, and nothing alerts until
+    1 / rate rows have been counted.
 
     Parameters
     ----------
     false_positive_rate : float, optional
-        The share of negative rows that should alert. Following it takes labels.
+        The share of negative rows that should alert.
     alert_rate : float, optional
         The share of all rows that should alert. Give this or the above.
     positive : str, int, float or bool, optional
         The positive label. Not needed for booleans, 0 and 1, or -1 and 1.
+    probit : bool, default=False
+        Whether a row is positive with the normal CDF of its score, as for a
+        `Detector`. Rows then count before their labels come. If False, they do so
+        only while the labels bear that out.
     """
 
     def __init__(
@@ -53,7 +56,8 @@ class AlertThreshold:
         *,
         false_positive_rate: float | None = None,
         alert_rate: float | None = None,
-        positive: Any = None,
+        positive: object = None,
+        probit: bool = False,
     ) -> None:
         if (false_positive_rate is None) == (alert_rate is None):
             raise ValueError("Give one of false_positive_rate and alert_rate.")
@@ -62,33 +66,48 @@ class AlertThreshold:
         )
         self.alert_rate = _check_rate(alert_rate, "alert_rate")
         self.positive = np.asarray(positive).item()
-        self._steering = Steering(self.false_positive_rate or self.alert_rate or 0.0)
-        self._n_rows = 0  # decided
-        self._n_waiting = 0  # for their labels
+        rate = self.false_positive_rate or self.alert_rate or 0.0
+        self.steering = Steering(rate, alert_rate is None, probit)
+
+    @property
+    def probit(self) -> bool:
+        return self.steering.probit
+
+    @probit.setter
+    def probit(self, value: bool) -> None:
+        self.steering.probit = value
 
     @property
     def n_counted(self) -> int:
         """The rows that the rate is a share of: the labelled negatives, or all rows."""
-        return self._steering.n_counted
+        return self.steering.n_counted
 
     @property
     def n_alerts(self) -> int:
         """How many of the counted rows alerted."""
-        return self._steering.n_alerts
+        return self.steering.n_alerts
 
     @property
     def threshold(self) -> float:
         """The score that the chosen share of recent rows exceeded; at first, inf."""
-        return self._steering.plain.real
+        return self.steering.threshold
 
-    def exceeds(self, scores: ArrayLike) -> Any:
+    @overload
+    def exceeds(self, scores: float) -> bool: ...  # type: ignore[overload-overlap]
+    @overload
+    def exceeds(self, scores: ArrayLike) -> Flags: ...
+    def exceeds(self, scores: ArrayLike) -> bool | Flags:
         """Whether each score is above `threshold`; a tie is not. Changes nothing."""
-        if isinstance(scores, float):
-            return _check_score(scores) > self.threshold
+        if isinstance(scores, float) and math.isfinite(scores):
+            return float(scores) > self.steering.threshold
         above = check_scores(scores) > self.threshold
         return above if np.ndim(scores) else bool(above[0])
 
-    def update(self, scores: ArrayLike, y: ArrayLike | None = None) -> Any:
+    @overload
+    def update(self, scores: float, y: ArrayLike | None = None) -> bool: ...  # type: ignore[overload-overlap]
+    @overload
+    def update(self, scores: ArrayLike, y: ArrayLike | None = None) -> Flags: ...
+    def update(self, scores: ArrayLike, y: ArrayLike | None = None) -> bool | Flags:
         """Decide which rows alert, each from the rows before it, and follow them.
 
         Parameters
@@ -104,40 +123,38 @@ class AlertThreshold:
         bool or ndarray of shape (n_rows,)
             True for each row that alerts.
         """
-        values = check_scores(scores)
-        if self.alert_rate is not None:
-            alerts = self._follow_at_once(values, np.ones(len(values), bool))
-        elif y is not None:
-            is_positive = find_positives(y, self.positive, len(values))
-            alerts = self._follow_at_once(values, ~is_positive)
+        values = np.ascontiguousarray(check_scores(scores))
+        alerts = np.empty(len(values), dtype=bool)
+        if self.alert_rate is None and y is None:
+            self.steering.compare(values, alerts.view(np.uint8))
         else:
-            alerts = make_keys(values, self._n_rows) > self._steering.plain
-            self._n_rows += len(values)
+            rows = np.arange(0 if self.alert_rate else len(values))
+            sides = np.zeros(len(rows), dtype=bool)
+            if self.alert_rate is None and y is not None:
+                sides = find_positives(y, self.positive, len(values))
+            self._follow(values, alerts, 0, rows, rows + 1, sides, 0 * rows, rows < 0)
         return alerts if np.ndim(scores) else bool(alerts[0])
 
     def decide(self, score: float) -> bool:
         """Decide whether one row alerts; give its label to `count` when that comes."""
-        key = make_key(_check_score(score), self._n_rows)
-        alerts = is_above(key, self._steering.steered)
-        self._n_rows += 1
-        if self.alert_rate is None:
-            self._n_waiting += 1
-        else:
-            self._steering.count_one(key, alerts, 0)
-        return alerts
+        return self.steering.decide(score)
 
-    def count(self, score: float, alerted: bool, y: Any) -> None:
+    def count(
+        self,
+        score: float,
+        alerted: bool,
+        y: object,
+        age: int | None = None,
+        weight: float = 1.0,
+    ) -> None:
         """Follow the label of a row, with the score and the decision that it had.
 
-        Labels may come in any order, or never. `alert_rate` needs none.
+        Labels may come in any order, or never. `age`, the number of rows decided
+        since, helps if they are out of order. A negative `weight` takes a label back.
         """
-        if self.alert_rate is not None:
-            return
-        key = make_key(_check_score(score), self._n_rows - self._n_waiting)
-        is_positive, alerted = self._is_positive(y), bool(alerted)
-        self._n_waiting -= 1
-        if not is_positive:
-            self._steering.count_one(key, alerted, self._n_waiting)
+        if self.alert_rate is None:
+            age = _UNKNOWN_AGE if age is None else age
+            self.steering.count(score, alerted, self._is_positive(y), age, weight < 0)
 
     def run(
         self,
@@ -145,75 +162,73 @@ class AlertThreshold:
         labels: LateLabels,
         earlier_scores: ArrayLike = (),
         earlier_alerts: ArrayLike = (),
+        earlier_ages: ArrayLike | None = None,
     ) -> Flags:
         """`decide` each score, with calls of `count` between them, at a batch's speed.
 
         Parameters
         ----------
         scores : array-like of shape (n_rows,)
-        labels : object with the arrays `rows`, `n_scored` and `y`
+        labels : object with the arrays `rows`, `n_scored`, `y` and maybe `weights`
             `y[i]` comes after `n_scored[i]` of the scores. It is the label of row
             `rows[i]`, counting through the earlier rows and then these.
-        earlier_scores, earlier_alerts : array-like of shape (n_earlier,)
-            Rows that were decided before this call.
+        earlier_scores, earlier_alerts, earlier_ages : array-like of shape (n_earlier,)
+            Rows that were decided before this call. With None, no label has an age.
         """
         values, earlier = check_scores(scores), check_scores(earlier_scores)
         if self.alert_rate is not None:
             return self.update(values)
-        rows, n_scored = np.asarray(labels.rows), np.asarray(labels.n_scored)
-        counts = ~find_positives(labels.y, self.positive, len(rows))
+        rows = np.asarray(labels.rows, dtype=np.int64)
+        n_scored = np.asarray(labels.n_scored, dtype=np.int64)
+        sides = find_positives(labels.y, self.positive, len(rows))
+        undo = np.broadcast_to(np.less(getattr(labels, "weights", 1), 0), len(rows))
         decisions = np.asarray(earlier_alerts, dtype=bool)
         if decisions.shape != earlier.shape:
             raise ValueError("Each earlier score needs its decision.")
-        if (np.diff(n_scored, prepend=0, append=len(values)) < 0).any() or not (
-            (rows >= 0) & (rows < len(earlier) + n_scored)
-        ).all():
+        if n_scored.shape != rows.shape or not (
+            (np.diff(n_scored, prepend=0, append=len(values)) >= 0).all()
+            and ((rows >= 0) & (rows < len(earlier) + n_scored)).all()
+        ):
             raise ValueError(
                 "Labels must be in order, each after the score of its row."
             )
-        return self._follow(
-            np.concatenate([earlier, values]), decisions, rows, n_scored, counts
-        )
-
-    def _follow_at_once(self, scores: Floats, counts: Flags) -> Flags:
-        rows = np.arange(len(scores))
-        return self._follow(scores, np.empty(0, dtype=bool), rows, rows + 1, counts)
+        ages = np.full(len(rows), _UNKNOWN_AGE)
+        if earlier_ages is not None:
+            before = np.asarray(earlier_ages, dtype=np.int64)
+            if before.shape != earlier.shape:
+                raise ValueError("Each earlier score needs its age.")
+            ages = np.append(before, -1 - np.arange(len(values)))[rows] + n_scored
+        alerts = np.append(decisions, np.empty(len(values), dtype=bool))
+        values = np.append(earlier, values)
+        self._follow(values, alerts, len(earlier), rows, n_scored, sides, ages, undo)
+        return alerts[len(earlier) :]
 
     def _follow(
         self,
         scores: Floats,
-        earlier_alerts: Flags,
+        alerts: Flags,
+        n_earlier: int,
         rows: Integers,
         n_scored: Integers,
-        counts: Flags,
-    ) -> Flags:
-        """Decide the scores after the earlier ones; count the labels that `counts`."""
-        steering, n_earlier = self._steering, len(earlier_alerts)
-        keys = make_keys(scores[n_earlier:], self._n_rows)
-        alerts = np.concatenate([earlier_alerts, np.empty(len(keys), dtype=bool)])
-        new_alerts = alerts[n_earlier:]
-        labels = np.flatnonzero(counts)
-        # A label takes the tie-breaker that its row had, if labels come in order.
-        counted = make_keys(scores[rows], self._n_rows - self._n_waiting)[labels]
-        n_decided = start = 0
-        while start < len(labels):
-            stop = start + steering.n_to_next_move(counted[start:])
-            last = int(labels[stop - 1])
-            span = slice(n_decided, int(n_scored[last]))
-            new_alerts[span], n_decided = keys[span] > steering.steered, span.stop
-            n_alerted = int(np.count_nonzero(alerts[rows[labels[start:stop]]]))
-            n_waiting = self._n_waiting + n_decided - (last + 1)
-            steering.count(counted[start:stop], n_alerted, n_waiting)
-            start = stop
-        new_alerts[n_decided:] = keys[n_decided:] > steering.steered
-        self._n_rows += len(keys)
-        self._n_waiting += len(keys) - len(rows)
-        return new_alerts
+        sides: Flags,
+        ages: Integers,
+        undo: Flags,
+    ) -> None:
+        self.steering.run(
+            scores,
+            alerts.view(np.uint8),
+            n_earlier,
+            np.ascontiguousarray(rows, np.int64),
+            np.ascontiguousarray(n_scored, np.int64),
+            np.ascontiguousarray(sides, np.uint8),
+            np.ascontiguousarray(ages, np.int64),
+            np.ascontiguousarray(undo, np.uint8),
+        )
 
-    def _is_positive(self, y: Any) -> bool:
+    def _is_positive(self, y: object) -> bool:
         if isinstance(y, _WHOLE) and self.positive is None and -1 <= y <= 1:
             return bool(y == 1)
-        return bool(find_positives(y, self.positive, 1)[0])
+        return bool(find_positives(np.asarray(y), self.positive, 1)[0])
 
     def to_dict(self) -> dict[str, Any]:
         """Return the whole state as JSON-ready values, to be saved with a model."""
@@ -222,12 +237,10 @@ class AlertThreshold:
             "false_positive_rate": self.false_positive_rate,
             "alert_rate": self.alert_rate,
             "positive": self.positive,
-            "n_rows": self._n_rows,
-            "n_waiting": self._n_waiting,
-        } | self._steering.get_state()
+        } | self.steering.get_state()
 
     @classmethod
-    def from_dict(cls, state: dict[str, Any]) -> Self:
+    def from_dict(cls, state: Mapping[str, Any]) -> Self:
         """Return a threshold that goes on exactly where `to_dict` left off."""
         try:
             if state["version"] != _STATE_VERSION:
@@ -237,26 +250,24 @@ class AlertThreshold:
                 alert_rate=state["alert_rate"],
                 positive=state["positive"],
             )
-            self._n_rows = int(state["n_rows"])
-            self._n_waiting = int(state.get("n_waiting", 0))
-            self._steering.set_state(state)
-            n_labels = self._n_rows - self._n_waiting
-            if not (0 <= self._n_rows < 2**62 and self.n_counted <= n_labels < 2**62):
-                raise ValueError("its counts contradict each other")
-        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            self.steering.set_state(state)
+        except (
+            LookupError,
+            AttributeError,
+            TypeError,
+            ValueError,
+            OverflowError,
+        ) as error:
             raise ValueError(f"Cannot read this alert state: {error!r}") from error
         return self
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return self.from_dict, (self.to_dict(),)
+
     def __repr__(self) -> str:
         name = "alert_rate" if self.alert_rate else "false_positive_rate"
-        rate = self._steering.rate
+        rate = self.steering.rate
         return f"<AlertThreshold: {name}={rate}, now at {self.threshold:.6g}>"
-
-
-def _check_score(score: float) -> float:
-    if not math.isfinite(score):
-        raise ValueError(f"The score is {score}: not finite.")
-    return float(score)
 
 
 def _check_rate(rate: float | None, name: str) -> float | None:

@@ -1,12 +1,10 @@
 """The answer for a DataFrame; apart, because arrays need no pandas."""
 
-from typing import Any
-
 import dask.dataframe as dd
 
 
 class Probabilities(dd.DataFrame):
     """Has a column named by each class; in Parquet, the names must become text."""
 
-    def to_parquet(self, path: Any, **options: Any) -> Any:
+    def to_parquet(self, path: object, **options: object) -> object:
         return self.rename(columns=str).to_parquet(path, **options)

@@ -1,21 +1,43 @@
 """Cutting Dask collections into partitions of whole rows that line up."""
 
+import ast
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import dask
 import dask.array as da
+import numpy as np
 from dask import is_dask_collection
 from dask.delayed import Delayed
+from numpy.typing import NDArray
 
-from koil._features import InputError
+from koil._labels import check_labels, check_present
+from koil._learners import check_weights
+from koil._matrices import Matrix, take
+from koil._records import InputError
 
-Partition = tuple[Any, Any, Any]  # features, labels, and weights or None
+Collection = Any  # a Dask array, DataFrame or Series, which have no type in common
 
 
-def check_table(X: Any) -> Any:
+class Partition(NamedTuple):
+    X: Matrix
+    y: Matrix
+    weights: Matrix  # or None
+
+    def checked(self) -> Self:
+        """With the labels and weights as arrays that fit the rows."""
+        n_rows = self.X.shape[0]
+        y = check_labels(self.y, n_rows)
+        check_present(y, "y")
+        return self._replace(y=y, weights=check_weights(self.weights, n_rows))
+
+    def take(self, rows: slice | NDArray[np.intp]) -> Self:
+        return type(self)(*(p if p is None else take(p, rows) for p in self))
+
+
+def check_table(X: Collection) -> Collection:
     """Return `X` with whole rows in each partition."""
     if not is_dask_collection(X) or isinstance(X, Delayed) or not hasattr(X, "ndim"):
         raise TypeError(
@@ -27,7 +49,7 @@ def check_table(X: Any) -> Any:
     return X.rechunk({1: -1}) if isinstance(X, da.Array) and X.numblocks[1] > 1 else X
 
 
-def is_column_name(column: Any, X: Any, name: str) -> bool:
+def is_column_name(column: object, X: Collection, name: str) -> bool:
     if not isinstance(column, str):
         return False
     if column not in getattr(X, "columns", ()):
@@ -35,8 +57,8 @@ def is_column_name(column: Any, X: Any, name: str) -> bool:
     return True
 
 
-def split_together(X: Any, columns: dict[str, Any]) -> list[Delayed]:
-    """Each partition as a tuple of its features and its part of each of `columns`.
+def split_together(X: Collection, columns: dict[str, object]) -> list[Delayed]:
+    """Each `Partition`, of the features and of `columns`, the labels and weights.
 
     A column is None, the name of one in `X`, or a collection of its own.
     """
@@ -53,7 +75,7 @@ def split_together(X: Any, columns: dict[str, Any]) -> list[Delayed]:
     ]
 
 
-def take_apart(number: int, rows: Any, columns: dict[str, Any]) -> tuple[Any, ...]:
+def take_apart(number: int, rows: Matrix, columns: dict[str, Matrix]) -> Partition:
     for name, column in columns.items():
         both_indexed = hasattr(rows, "iloc") and hasattr(column, "iloc")
         if both_indexed and not rows.index.equals(column.index):
@@ -64,10 +86,10 @@ def take_apart(number: int, rows: Any, columns: dict[str, Any]) -> tuple[Any, ..
             )
     named = [column for column in columns.values() if isinstance(column, str)]
     parts = [rows[c] if isinstance(c, str) else c for c in columns.values()]
-    return rows.drop(columns=named) if named else rows, *parts
+    return Partition(rows.drop(columns=named) if named else rows, *parts)
 
 
-def align(column: Any, X: Any, name: str) -> Any:
+def align(column: Collection, X: Collection, name: str) -> Collection:
     """Return `column` as a collection with the partitions of `X`."""
     if getattr(column, "ndim", 1) != 1:
         raise ValueError(f"{name} must be one column of values, or the name of one.")
@@ -90,12 +112,38 @@ def align(column: Any, X: Any, name: str) -> Any:
     return column
 
 
-def split(collection: Any) -> list[Delayed]:
+def split(collection: Collection) -> list[Delayed]:
     if isinstance(collection, da.Array):
         return collection.to_delayed(optimize_graph=False).ravel().tolist()
     # The optimiser joins the partitions of a narrow selection, such as the labels,
     # which would then no longer line up with the features.
     return collection.to_delayed(optimize_graph=False)
+
+
+def with_structs(X: Matrix, plain: Container[str] = ()) -> Matrix:
+    """Give a frame back the dicts that Dask turned into text, as it does by default.
+
+    The columns in `plain` are known to be text.
+    """
+    for name, dtype in getattr(X, "dtypes", {}).items():
+        if dtype != "string" or name in plain:
+            continue
+        filled = X[name].dropna()
+        if filled[:100].str.startswith("{'").any() and filled.str.startswith("{").all():
+            X = X.copy(deep=False)
+            X[name] = [_read_struct(name, cell) for cell in X[name].astype(object)]
+    return X
+
+
+def _read_struct(name: str, cell: object) -> object:
+    try:
+        return ast.literal_eval(cell) if isinstance(cell, str) else None
+    except (MemoryError, RecursionError, SyntaxError, TypeError, ValueError):
+        raise InputError(
+            f"Dask has turned the dicts of the column {name!r} into text that cannot "
+            "be read back. Before making the frame, call "
+            'dask.config.set({"dataframe.convert-string": False}).'
+        ) from None
 
 
 @contextmanager
@@ -108,5 +156,5 @@ def naming_partition(number: int) -> Iterator[None]:
         raise
 
 
-def _has_known_chunks(collection: Any) -> bool:
+def _has_known_chunks(collection: Collection) -> bool:
     return isinstance(collection, da.Array) and not math.isnan(collection.shape[0])

@@ -1,7 +1,6 @@
 """Lazy scoring, partition by partition."""
 
 from copy import deepcopy
-from typing import Any
 
 import dask
 import dask.array as da
@@ -9,15 +8,19 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from koil._detector.detector import Detector
-from koil._detector.trained import copy_trained, is_trained
-from koil._estimators.base import StreamClassifier
-from koil._estimators.settings import with_plugins_made
-from koil.dask._partitions import check_table
+from koil._estimators import (
+    Estimator,
+    StreamClassifier,
+    estimator_around,
+    learner_of,
+)
+from koil._matrices import Matrix
+from koil.dask._partitions import Collection, check_table, with_structs
 
-Model = StreamClassifier | Detector
+Model = Estimator | Detector
 
 
-def decision_function(model: Model, X: Any) -> Any:
+def decision_function(model: Model, X: Collection) -> Collection:
     """Score each row, lazily, with the model as it is now.
 
     Parameters
@@ -33,12 +36,12 @@ def decision_function(model: Model, X: Any) -> Any:
     return _map_method(model, "decision_function", X)
 
 
-def predict(model: Model, X: Any) -> Any:
+def predict(model: Model, X: Collection) -> Collection:
     """Predict each row's label, lazily; otherwise as `decision_function`."""
     return _map_method(model, "predict", X)
 
 
-def predict_proba(model: Model, X: Any) -> Any:
+def predict_proba(model: Model, X: Collection) -> Collection:
     """Give each row's probabilities, lazily, in a column for each class.
 
     Only for a model that has `predict_proba`; otherwise as `decision_function`.
@@ -46,14 +49,16 @@ def predict_proba(model: Model, X: Any) -> Any:
     return _map_method(model, "predict_proba", X)
 
 
-def _map_method(model: Model, method: str, X: Any) -> Any:
-    if not isinstance(model, Model):
+def _map_method(model: Model, method: str, X: Collection) -> Collection:
+    if not isinstance(model, StreamClassifier | Detector):
         raise TypeError(f"Expected one of koil's models, not {type(model).__name__}.")
     X = check_table(X)
     is_array = isinstance(X, da.Array)
     # A call on no rows finds a wrong model or wrong columns now, and gives the type.
     no_rows = np.empty((0, X.shape[1])) if is_array else X._meta
     snapshot = _snapshot(model)
+    if isinstance(snapshot, Detector) and not is_array:
+        no_rows = _with_fields(no_rows, list(snapshot.columns_))
     meta = score_partition(no_rows, snapshot, method)
 
     shared = dask.delayed(snapshot, traverse=False)
@@ -68,18 +73,31 @@ def _map_method(model: Model, method: str, X: Any) -> Any:
     )
 
 
-def _snapshot(model: Model) -> Any:
+def _with_fields(no_rows: Matrix, known: list[str]) -> Matrix:
+    """An empty frame cannot show the fields of its structs, so take the model's."""
+    names: list[object] = []
+    for name in no_rows.columns:
+        fields = [field for field in known if field.startswith(f"{name}.")]
+        names += [name] if name in known or not fields else fields
+    return no_rows.reindex(columns=list(dict.fromkeys(names)))
+
+
+def _snapshot(model: Model) -> Model:
     """A copy that needs no plug-in to be registered where it goes."""
-    snapshot: Any = copy_trained(model) if is_trained(model) else deepcopy(model)
-    check_is_fitted(snapshot)
-    learner = getattr(getattr(snapshot, "detector", snapshot), "learner_", snapshot)
-    learner.n_jobs = None  # Dask has the cores
-    learner._settings = with_plugins_made(learner._settings)
-    return snapshot
+    check_is_fitted(model)
+    if isinstance(model, Detector):
+        snapshot = deepcopy(model)
+        with snapshot.pipeline() as pipeline:
+            learner = pipeline.model.learner
+    else:
+        learner = deepcopy(learner_of(model))
+    learner.spec = learner.spec.portable().replace(n_jobs=None)  # Dask has the cores
+    return snapshot if isinstance(model, Detector) else estimator_around(learner)
 
 
-def score_partition(X: Any, model: Model, method: str) -> Any:
-    answer = getattr(model, method)(X)
+def score_partition(X: Matrix, model: Model, method: str) -> Matrix:
+    rows = with_structs(X, model.columns_) if isinstance(model, Detector) else X
+    answer = getattr(model, method)(rows)
     if not hasattr(X, "columns"):
         return answer
     import pandas as pd

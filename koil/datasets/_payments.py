@@ -1,18 +1,14 @@
 """A simulated log of card payments, with fraud that comes and goes."""
 
 from collections.abc import Iterator
-from itertools import count, islice
-from typing import Any
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
 from koil._parameters import check_integer
+from koil.datasets._records import DAY, Batch, Period, in_batches, to_times
 
-Record = dict[str, Any]
-
-_FIRST_DAY = np.datetime64("2024-01-01T00:00:00")
-_SECONDS_A_DAY = 86_400
 _GOODS = (
     *("groceries", "fuel", "coffee", "books", "shoes", "lunch", "tickets", "flowers"),
     *("medicine", "toys", "paint", "parking", "dinner", "stamps", "haircut", "wine"),
@@ -32,7 +28,7 @@ def payment_stream(
     n_terminals: int = 1000,
     payments_a_day: int = 1000,
     random_state: int | np.random.Generator | None = None,
-) -> Iterator[tuple[list[Record], NDArray[np.int64]]]:
+) -> Iterator[Batch]:
     """Yield batches of raw card payments for ever, in order of time.
 
     About 2% are fraud, of three kinds: a terminal is rigged for some weeks, a stolen
@@ -61,13 +57,7 @@ def payment_stream(
         check_integer("n_terminals", n_terminals),
         np.random.default_rng(random_state),
     )
-    payments = (paid for day in count() for paid in town.live(day, payments_a_day))
-
-    def batch(_: int) -> tuple[list[Record], NDArray[np.int64]]:
-        records, labels = zip(*islice(payments, batch_size), strict=True)
-        return list(records), np.array(labels, dtype=np.int64)
-
-    return map(batch, count())
+    return in_batches((town.live(day, payments_a_day) for day in count()), batch_size)
 
 
 class _Outbreaks:
@@ -100,10 +90,10 @@ class _Town:
         self._rigged = _Outbreaks(n_terminals, 0.012, 28, rng)
         self._stolen = _Outbreaks(n_customers, 0.012, 10, rng)
 
-    def live(self, day: int, n: int) -> Iterator[tuple[Record, bool]]:
+    def live(self, day: int, n: int) -> Period:
         """Return one day's payments, and whether each is fraud."""
         rng = self._rng
-        seconds = day * _SECONDS_A_DAY + _SECONDS_A_DAY * np.sort(rng.beta(4, 3, n))
+        seconds = day * DAY + DAY * np.sort(rng.beta(4, 3, n))
         customers = rng.integers(0, len(self._homes), n)
         steps_from_home = rng.geometric(0.1, n)
         terminals = (self._homes[customers] + steps_from_home) % self._n_terminals
@@ -122,13 +112,11 @@ class _Town:
             subjects, rng.choice(_OCCASIONS, n), rng.integers(1, 100, n), strict=True
         )
         columns = {
-            "time": (_FIRST_DAY + seconds.astype("timedelta64[s]")).tolist(),
+            "time": to_times(seconds),
             "customer": [f"C{i:05}" for i in customers.tolist()],
             "terminal": [f"T{i:05}" for i in terminals.tolist()],
             "amount": amounts.round(2).tolist(),
             "channel": np.where(is_online, "online", "in person").tolist(),
             "note": [f"{what} {why}, order {number}" for what, why, number in notes],
         }
-        rows = zip(*columns.values(), strict=True)
-        records = (dict(zip(columns, row, strict=True)) for row in rows)
-        return zip(records, (is_skimmed | is_theft | is_scam).tolist(), strict=True)
+        return columns, is_skimmed | is_theft | is_scam

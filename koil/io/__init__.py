@@ -1,15 +1,16 @@
-"""Stream CSV, TSV, Parquet and LIBSVM files as batches that a learner can take."""
+"""Stream CSV, Parquet and other files as batches that a learner can take."""
 
-# ruff: noqa: E402
+from koil._records import InputError, InputWarning, Schema
+from koil.io._batches import Batch, Reader, load, read
 
-from koil._extras import require
-
-require("pyarrow", extra="files")
-
-from koil._features.report import InputError, InputWarning
-from koil._features.schema import Schema
-from koil.io._batches import Batch
-from koil.io._reader import Reader, load, read
+# For koil's own drivers, which leave the encoding to a detector.
+from koil.io._chunks import DIALECT_OPTIONS as DIALECT_OPTIONS
+from koil.io._chunks import Chunk as Chunk
+from koil.io._chunks import Dialect as Dialect
+from koil.io._chunks import peek as peek
+from koil.io._reader import RawReader as RawReader
+from koil.io._source import Sources as Sources
+from koil.io._source import list_parts as list_parts
 
 __all__ = [
     "Batch",

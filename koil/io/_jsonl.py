@@ -1,259 +1,233 @@
-"""JSON Lines: an object on each line, with nested objects as dotted names.
+"""JSON Lines: an object on each line, which is read as the same dict would be.
 
-Python reads the first records, which settle the columns, and any block that holds a
-surprise. pyarrow reads the blocks whose keys and types have been seen before.
+Python reads the first records, and any block that holds a surprise. pyarrow reads the
+blocks whose keys and types have been seen before.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
-from typing import Any
+from itertools import chain, islice
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.json
 
-from koil._features.infer import lasting_names
-from koil._features.names import Names, check_width
-from koil._features.report import Reporter, listed, shown
-from koil.io._json_values import (
-    Path,
-    Record,
-    as_column,
-    nested_schema,
-    next_type,
-    read_record,
+from koil._records import (
+    MAX_COLUMNS,
+    InputError,
+    Names,
+    RecordTable,
+    Series,
+    as_series,
+    flatten,
+    loose,
+    shown,
 )
-from koil.io._limits import BATCH_CELLS, SAMPLE_BYTES, SAMPLE_CELLS, SAMPLE_ROWS
-from koil.io._lines import text_of
-from koil.io._options import Options
-from koil.io._rows import Chunk, Expected, LineNumbers, named_columns, without_bad_rows
+from koil.io._chunks import (
+    SAMPLE_BYTES,
+    SAMPLE_ROWS,
+    Chunk,
+    Expected,
+    Parser,
+    flat_columns,
+    without_bad_rows,
+)
+from koil.io._lines import SAVE_AS_JSON_LINES, Lines, line_ends
 
-_SPARE_KEYS = 100  # Besides the columns, so many are parsed by pyarrow and dropped.
-_ARRAY = pa.list_(pa.null())
+_FILLED_LINE = re.compile(rb"[^ \t\n].*\n")
+_FEW_LINES = 100  # Python is done with these before pyarrow has started.
+_MAX_CELLS = 2**22  # Of a block that is laid out by column.
 
 
-class _Surprise(Exception):
-    """pyarrow might not read these lines as Python does."""
+class JsonParser(Parser):
+    """`header` has the keys of the first records; others may come at any time."""
 
+    is_ragged = True
 
-class JsonTable:
-    """A key that a record lacks is missing there."""
-
-    has_header = True
-    separator: str | None = None
-    label: str | None = None
-
-    def __init__(
-        self,
-        texts: Iterator[Chunk],
-        report: Reporter,
-        options: Options,
-        model: Expected | None,
-    ) -> None:
-        self._texts, self._report = texts, report
-        self._is_training = model is None and options.features is None
-        self._types: dict[Path, pa.DataType] = {}
-        self._places: dict[Path, int | None] = {}
-        self._mixed: set[int] = set()
-
-        n_rows = 1 if model or options.frozen else SAMPLE_ROWS
-        records, lines, is_all = self._read_sample(n_rows)
-        named = named_columns(options, model)
-        label = (model and model.label) or options.label
-        if model:
-            names = [*model.names]
-        else:
-            names = [*options.features] if isinstance(options.features, list) else []
-            counts = Counter(".".join(path) for record in records for path in record)
-            longest = max(map(len, records), default=0)
-            keys = lasting_names(counts, longest, [*named, label or ""], report)
-            names = _extended(names, keys)
-        if n_rows == 1 or not is_all:  # A key that is asked for may yet come.
-            late = [*named, *options.ignore, *[label] * bool(label and n_rows == 1)]
-            known = Names(names)
-            names = _extended(names, [n for n in late if n and known.locate(n) is None])
-        if not names:
-            raise report.error("there are no rows, or none with a key.")
-        self.header = Names(names)
-        self._awaited = {self.header.locate(name) for name in named} - {None}
-        self._unused = self._find_unused(records, [*named, label or ""], model)
-        self._first = self._tabulate(records, lines)
-        kinds = enumerate(self._first.cells.schema.types)
-        texts_only = {p for p, kind in kinds if kind == pa.string()} - self._mixed
-        self.declared: Collection[int] = texts_only
+    def __init__(self, lines: Lines, expected: Expected) -> None:
+        self._lines, self._report = lines, lines.report
+        self._needed = set(map(loose, expected.needed))
+        self._types: pa.Schema | None = None
+        self._first = self._read_sample(1 if expected.is_live else SAMPLE_ROWS)
+        records = [record for chunk in self._first for record in _records_of(chunk)]
+        keys = list(dict.fromkeys(chain.from_iterable(records)))
+        self.header = Names(keys[:MAX_COLUMNS])
+        if records:
+            self.late = self.header.names[len(records[0]) :]
+            self._check_not_wrapped(records[0], expected)
 
     def __iter__(self) -> Iterator[Chunk]:
-        yield self._first
-        step = BATCH_CELLS // (len(self.header.names) + _SPARE_KEYS)
-        for texts in self._texts:
-            for start in range(0, len(texts.lines), step):
-                yield from self._parse(texts.part(start, start + step))
-        if self._awaited and len(self._first.lines):
-            absent = [n for p, n in enumerate(self.header.names) if p in self._awaited]
-            self._report.warn(f"no record has the keys {listed(absent)}.")
+        while self._first:
+            yield self._first.pop(0)
+        for block, first in self._lines:
+            chunk = None
+            with suppress(pa.ArrowInvalid):
+                chunk = self._parse_as_before(block, first)
+            yield from [chunk] if chunk else self._parse(block, first)
 
-    def _find_unused(
-        self, records: list[Record], named: list[str], model: Expected | None
-    ) -> set[int | None]:
-        """Return the columns that a model does not read, or that hold only arrays."""
-        if model:
-            return {*range(len(self.header.names))} - {*map(self.header.locate, named)}
-        kinds = defaultdict(set)
-        for path, value in chain.from_iterable(map(dict.items, records)):
-            if value is not None:
-                kinds[path].add(type(value))
-        return {self._place(path) for path in kinds if kinds[path] == {list}}
+    def _read_sample(self, n_lines: int) -> list[Chunk]:
+        chunks: list[Chunk] = []
+        room, n_read = SAMPLE_BYTES, 0
+        while n_read < n_lines and room > 0 and self._lines.skip_blank():
+            block, first = self._lines.take()
+            for found in islice(_FILLED_LINE.finditer(block), n_lines - n_read):
+                end, room, n_read = found.end(), room - len(found[0]), n_read + 1
+                if room <= 0:
+                    break
+            self._lines.put_back(block[end:])
+            chunks += filter(len, self._parse(block[:end], first))
+            if n_read == n_lines and not chunks:  # All were bad, and skipped.
+                n_lines *= 2
+        return chunks
 
-    def _read_sample(self, n_rows: int) -> tuple[list[Record], list[int], bool]:
-        """Return the first records, their lines, and whether there are no more."""
-        records, lines, n_bytes = [], [], 0
-        paths: set[Path] = set()
-        for texts in self._texts:
-            for index, line in enumerate(texts.lines.tolist()):
-                text = texts.cells[0][index].as_py()
-                try:
-                    record = read_record(text)
-                except ValueError as error:
-                    self._report.bad_row(self._report.error(str(error), line))
-                    continue
-                records.append(record)
-                lines.append(line)
-                paths.update(record)
-                check_width(len(paths), self._report, line)
-                n_bytes += len(text)
-                if (
-                    len(records) >= min(n_rows, SAMPLE_CELLS // max(len(paths), 1))
-                    or n_bytes >= SAMPLE_BYTES
-                ):
-                    rest = texts.part(index + 1, len(texts.lines))
-                    self._texts = chain([rest], self._texts)
-                    return records, lines, False
-        return records, lines, True
-
-    def _parse(self, texts: Chunk) -> Iterator[Chunk]:
-        with suppress(pa.ArrowInvalid, _Surprise):
-            return iter([self._parse_as_before(texts)])
+    def _parse(self, block: bytes, first: int) -> Iterator[Chunk]:
         records, lines, faults = [], [], {}
-        for text, line in zip(
-            texts.cells[0].to_pylist(), texts.lines.tolist(), strict=True
+        for line, text in enumerate(block.decode().split("\n"), first):
+            if text := text.strip(" \t\v\f"):
+                try:
+                    records.append(_read_record(text))
+                    lines.append(line)
+                except ValueError as error:
+                    faults[line] = str(error)[0].lower() + str(error)[1:]
+                    if not self._report.skips_bad_rows:
+                        break
+        table = RecordTable(records)
+        if len(records) >= _FEW_LINES and not faults:
+            self._learn_types(block, table)
+        chunk = Chunk(table, np.array(lines, np.int64))
+        return without_bad_rows(chunk, faults, self._report)
+
+    def _learn_types(self, block: bytes, table: RecordTable) -> None:
+        """Let pyarrow look at a block that Python has found to be of a sane shape."""
+        earlier, self._types = self._types, None
+        n_cells = len(set(chain.from_iterable(table.records))) * len(table)
+        if n_cells > min(_MAX_CELLS, 20 * sum(map(len, table.records))):
+            return  # Keys that are data would make columns of next to nothing.
+        if any(_holds_objects(value) for r in table.records for value in r.values()):
+            return  # Their keys have not been counted.
+        with suppress(pa.ArrowException):
+            fields = _read_by_arrow(block, None).schema
+            self._types = pa.schema(_as_written(pa.struct(fields)))
+            if earlier is not None and len(earlier) + len(fields) < 1_000:
+                both = [earlier, self._types]
+                self._types = pa.unify_schemas(both, promote_options="permissive")
+
+    def _parse_as_before(self, block: bytes, first: int) -> Chunk | None:
+        """Return None if pyarrow might not read these lines as Python does."""
+        if self._types is None:
+            return None
+        codes, stops = np.frombuffer(block, np.uint8), line_ends(block)
+        starts = np.append(0, stops[:-1] + 1)
+        filled = np.flatnonzero(stops > starts)
+        is_object = (codes[starts] == ord("{")) & (codes[stops - 1] == ord("}"))
+        n_cells = len(filled) * _count_fields(pa.struct(self._types))
+        if (
+            len(filled) < _FEW_LINES
+            or n_cells > _MAX_CELLS
+            or not is_object[filled].all()
         ):
-            try:
-                records.append(read_record(text))
-                lines.append(line)
-            except ValueError as error:
-                faults[line] = str(error)
-        return without_bad_rows(self._tabulate(records, lines), faults, self._report)
-
-    def _parse_as_before(self, texts: Chunk) -> Chunk:
-        lines = texts.cells[0]
-        is_object = pc.and_(pc.starts_with(lines, "{"), pc.ends_with(lines, "}"))
-        if self._schema is None or is_object.false_count:
-            raise _Surprise
-        data = text_of(pc.binary_join_element_wise(lines, "", "\n"))
-        table = pa.json.read_json(
-            pa.BufferReader(data),
-            pa.json.ReadOptions(use_threads=False, block_size=len(data) + 1),
-            pa.json.ParseOptions(self._schema, unexpected_field_behavior="error"),
-        )
-        if len(table) != len(lines):
-            raise _Surprise
+            return None
+        table = _read_by_arrow(block, self._types)
         table.validate(full=True)
-        columns = {}
-        for path, place in self._places.items():
-            if place is not None and self._types[path] != pa.null():
-                cells = table[path[0]].combine_chunks()
-                for key in path[1:]:
-                    cells = pc.struct_field(cells, [cells.type.get_field_index(key)])
-                if place not in self._unused:
-                    _check_plain(cells)
-                    columns[place] = cells
-        return self._rows(columns, texts.lines)
-
-    def _tabulate(self, records: list[Record], lines: list[int]) -> Chunk:
-        values: dict[int, list[Any]] = defaultdict(lambda: [None] * len(records))
-        unknown: dict[str, int] = {}
-        for row, record in enumerate(records):
-            for path, value in record.items():
-                place = self._learn(path, value)
-                if value is None or (place is not None and place in self._unused):
+        if len(table) != len(filled):
+            return None
+        columns: dict[str, Series] = {}
+        is_each_of_use = not self._needed  # Python must refuse a record of other keys.
+        for key, values in zip(table.column_names, table.columns, strict=True):
+            for name, cells in flat_columns(key, values.chunk(0)):
+                if pa.types.is_list(cells.type):
                     continue
-                if place is None:
-                    unknown.setdefault(".".join(path), lines[row])
-                elif type(value) is list:
-                    name = shown(self.header.names[place])
-                    text = f"an array in column {name} counts as a missing value."
-                    self._report.warn(text, lines[row])
-                elif values[place][row] is None or self._is_exact(path, place):
-                    values[place][row] = value
-        if unknown:
-            self._warn_of_unknown(unknown)
-        self._schema = self._schema_so_far()
-        columns = {}
-        for place, cells in values.items():
-            columns[place], is_mixed = as_column(cells)
-            if is_mixed:
-                self._mixed.add(place)
-        return self._rows(columns, np.array(lines, np.int64))
+                series = as_series(cells)
+                # So large a number may have been whole, and have lost digits.
+                is_rounded = (
+                    pa.types.is_floating(cells.type)
+                    and (abs(np.asarray(series)) >= 2**53).any()
+                )
+                if is_rounded or name in columns:
+                    return None
+                columns[name] = series
+                is_each_of_use |= not cells.null_count and loose(name) in self._needed
+        has_two_spellings = len(set(map(loose, columns))) < len(columns)
+        if has_two_spellings or not is_each_of_use:
+            return None
+        return Chunk.of(columns, first + filled)
 
-    def _place(self, path: Path) -> int | None:
-        return self.header.find(".".join(path).strip())
-
-    def _is_exact(self, path: Path, place: int) -> bool:
-        return ".".join(path) == self.header.names[place]
-
-    def _learn(self, path: Path, value: Any) -> int | None:
-        """Note a value's type for pyarrow, and return the place of its column."""
-        if path not in self._places:
-            place = self._place(path)
-            self._awaited.discard(place)
-            if len(self._places) > len(self.header.names) + _SPARE_KEYS:
-                return place
-            self._places[path], self._types[path] = place, pa.null()
-        self._types[path] = next_type(self._types[path], value)
-        return self._places[path]
-
-    def _schema_so_far(self) -> pa.Schema | None:
-        places = [place for place in self._places.values() if place is not None]
-        has_two_spellings = len(places) > len(set(places))
-        return None if has_two_spellings else nested_schema(self._types)
-
-    def _rows(self, columns: dict[int, pa.Array], lines: LineNumbers) -> Chunk:
-        if all(cells.null_count for cells in columns.values()):
-            is_empty = np.ones(len(lines), bool)
-            for cells in columns.values():
-                is_empty &= cells.is_null().to_numpy(zero_copy_only=False)
-            if is_empty.any():
-                text = "this record has a value for none of the columns."
-                self._report.warn(text, lines[np.argmax(is_empty)])
-        absent, unused = pa.nulls(len(lines)), pa.nulls(len(lines), _ARRAY)
-        cells = [
-            columns.get(place, unused if place in self._unused else absent)
-            for place in range(len(self.header.names))
-        ]
-        return Chunk.of(cells, lines)
-
-    def _warn_of_unknown(self, lines: dict[str, int]) -> None:
-        text = f"keys that are not among the model's are left out: {listed([*lines])}."
-        if self._is_training:
-            text = (
-                f"keys that the first rows lack are left out: {listed([*lines])}. To "
-                "use one, name it with `numeric=` or `text=`."
-            )
-        self._report.warn(text, min(lines.values()), topic="unknown keys")
+    def _check_not_wrapped(self, record: dict[str, object], expected: Expected) -> None:
+        wanted = [*filter(None, [expected.label]), *expected.needed]
+        if any(self.header.find(name) is not None for name in wanted):
+            return
+        for key, value in record.items():
+            if isinstance(value, list) and value and isinstance(value[0], dict):
+                inner = {loose(name) for name in value[0]}
+                if len(self.header.names) == 1 or any(
+                    loose(name.partition(".")[0]) in inner for name in wanted
+                ):
+                    raise self._report.error(
+                        f"the records are inside the array {shown(key)}. To read them, "
+                        f"{SAVE_AS_JSON_LINES}"
+                    )
 
 
-def _extended(names: list[str], more: list[str]) -> list[str]:
-    known = Names(names)
-    return names + [name for name in dict.fromkeys(more) if known.find(name) is None]
+def _records_of(chunk: Chunk) -> list[dict[str, object]]:
+    assert isinstance(chunk.rows, RecordTable)
+    return chunk.rows.records
 
 
-def _check_plain(cells: pa.Array) -> None:
-    is_float = pa.types.is_floating(cells.type)
-    # So large a number may have been whole, and have lost digits.
-    if is_float and (pc.max(pc.abs(cells)).as_py() or 0) >= 2**53:
-        raise _Surprise
-    if pa.types.is_nested(cells.type):
-        raise _Surprise
+def _refuse_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    if len(record := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"the key {shown(key)} is there twice.")
+    return record
+
+
+_decode = json.JSONDecoder(object_pairs_hook=_refuse_repeats).decode
+
+
+def _read_record(text: str) -> dict[str, object]:
+    """Return a line's values under dotted names, or raise a ValueError."""
+    try:
+        record = _decode(text)
+    except InputError:
+        raise
+    except json.JSONDecodeError as error:
+        reason = (
+            f"this is not a whole JSON object ({error.msg}: character {error.colno})."
+        )
+        if text[-1] in "{[,":
+            reason += f" If the file is one JSON document, {SAVE_AS_JSON_LINES}"
+        raise ValueError(reason) from None
+    except (RecursionError, ValueError):
+        raise ValueError(
+            "the JSON is nested too deeply, or a number is too long."
+        ) from None
+    if type(record) is not dict:
+        raise ValueError(f"expected a JSON object, but found {shown(text)}.")
+    return flatten(record)
+
+
+def _holds_objects(value: object) -> bool:
+    return type(value) is list and not {dict, list}.isdisjoint(map(type, value))
+
+
+def _read_by_arrow(block: bytes, types: pa.Schema | None) -> pa.Table:
+    return pa.json.read_json(
+        pa.BufferReader(block),
+        pa.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+        pa.json.ParseOptions(types, False, "infer" if types is None else "error"),
+    )
+
+
+def _as_written(kind: pa.DataType) -> pa.DataType:
+    """Undo pyarrow's guess that a text is a time."""
+    if pa.types.is_struct(kind):
+        return pa.struct({field.name: _as_written(field.type) for field in kind})
+    if pa.types.is_list(kind):
+        return pa.list_(_as_written(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) else kind
+
+
+def _count_fields(kind: pa.DataType) -> int:
+    return 1 + sum(_count_fields(kind.field(i).type) for i in range(kind.num_fields))

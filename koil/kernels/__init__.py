@@ -1,7 +1,7 @@
 """Kernels measure how alike two rows are."""
 
 from koil._parameters import check_integer, check_real
-from koil.kernels._base import Kernel, register_kernel, resolve_gamma
+from koil._plugins import Kernel, register_kernel, resolve_gamma
 from koil.kernels._check import check_kernel
 from koil.kernels._gaussian import Gaussian
 from koil.kernels._laplacian import Laplacian

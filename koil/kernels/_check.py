@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import cdist
 
 from koil._conformance import (
     blaming,
@@ -11,8 +10,8 @@ from koil._conformance import (
     require,
     sample_rows,
 )
-from koil._core.slopes import ask_slopes, distance_of
-from koil.kernels._base import Kernel, KernelFunction, make_kernel
+from koil._core.kernel import ask_slopes, distance_of
+from koil._plugins import Kernel, KernelFunction, make_kernel
 
 
 def check_kernel(kernel: KernelFunction | str, *, n_features: int = 4) -> None:
@@ -84,12 +83,14 @@ def check_kernel(kernel: KernelFunction | str, *, n_features: int = 4) -> None:
 
 def _check_slopes(kernel: KernelFunction, X: NDArray[np.float64]) -> None:
     """Stretch each feature a little, and see that k falls as the slopes foretell."""
+    from scipy.spatial.distance import cdist
+
     with blaming(kernel, "must give slopes for the distances"):
         distance = distance_of(kernel)
         if distance is None:
             return
         metric = "sqeuclidean" if distance == "squared" else "cityblock"
-        slopes = ask_slopes(kernel, cdist(X, X, metric))
+        slopes = ask_slopes(kernel, cdist(X, X, metric).ravel()).reshape(len(X), -1)
     stretch = 1e-5 * np.linspace(1, 2, X.shape[1])
     near, far = X * (1 - stretch), X * (1 + stretch)
     fall = np.asarray(kernel(near, near)) - np.asarray(kernel(far, far))

@@ -1,3 +1,3 @@
-from koil.kernels._base import Kernel
+from koil._plugins import Kernel
 
 class Linear(Kernel): ...

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from koil.kernels._base import Kernel
+from koil._plugins import Kernel
 
 class Multiscale(Kernel):
     gamma: float | None

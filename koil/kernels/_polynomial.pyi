@@ -1,4 +1,4 @@
-from koil.kernels._base import Kernel
+from koil._plugins import Kernel
 
 class Polynomial(Kernel):
     degree: int

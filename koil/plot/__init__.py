@@ -6,8 +6,7 @@ from koil.plot._comparison import (
     buffers_over_time,
 )
 from koil.plot._metrics import auc_over_time, precision_recall, roc
-from koil.plot._models import auc_against, decision_boundary
-from koil.plot._reasons import reasons
+from koil.plot._models import auc_against, decision_boundary, reasons
 
 __all__ = [
     "auc_against",

@@ -1,10 +1,11 @@
 """Plots of what `koil.evaluation.compare` found."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from koil._extras import require
+from koil._metrics import Floats
 from koil._parameters import check_choice
 from koil.evaluation import Comparison
 from koil.plot._metrics import add_legend, axes_or_new
@@ -12,6 +13,7 @@ from koil.plot._models import auc_against
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
 _CLASSES = [("negatives", "tab:blue"), ("positives", "tab:red")]
@@ -29,7 +31,7 @@ def auc_against_budget(comparison: Comparison, *, ax: "Axes | None" = None) -> "
         Of several `budgets`. Candidates with no limit are left out.
     ax : matplotlib Axes, optional
     """
-    families: dict[str, dict[int, Any]] = {}
+    families: dict[str, dict[int, Floats]] = {}
     for result in comparison:
         if isinstance(result.budget, int | np.integer):
             runs = np.mean([each.runs for each in result.streams.values()], axis=0)
@@ -109,7 +111,9 @@ def buffers_over_time(comparison: Comparison, stream: str | None = None) -> "Fig
     return figure
 
 
-def new_panels(n_rows: int, n_columns: int, **options: Any) -> tuple["Figure", Any]:
+def new_panels(
+    n_rows: int, n_columns: int, **options: object
+) -> tuple["Figure", np.ndarray]:
     """A figure of a size that suits its grid of axes."""
     width, height = _PANEL_INCHES
     return require("matplotlib.pyplot", extra="plot").subplots(
@@ -122,7 +126,9 @@ def new_panels(n_rows: int, n_columns: int, **options: Any) -> tuple["Figure", A
     )
 
 
-def _draw_spread(ax: "Axes", now: Any, values: Any, name: str, colour: str) -> None:
+def _draw_spread(
+    ax: "Axes", now: Floats, values: Floats, name: str, colour: str
+) -> None:
     if len(now):
         times, starts = np.unique(now, return_index=True)
         groups = np.split(values, starts[1:])
@@ -131,9 +137,9 @@ def _draw_spread(ax: "Axes", now: Any, values: Any, name: str, colour: str) -> N
         ax.fill_between(times, low, high, fc=colour, alpha=0.15)
 
 
-def _count_rows(axis: Any) -> None:
+def _count_rows(axis: "Axis") -> None:
     axis.set_major_formatter("{x:,.0f}")
-    axis.get_major_locator().set_params(nbins=4)
+    axis.set_major_locator(require("matplotlib.ticker", extra="plot").MaxNLocator(4))
 
 
 def _choose(comparison: Comparison, stream: str | None) -> str:

@@ -1,16 +1,16 @@
 """Plots of the results of `koil.evaluation`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from koil._extras import require
-from koil.evaluation import Evaluator, Ranking
+from koil._metrics import Evaluator, Ranking
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 
-_CHANCE_STYLE: dict[str, Any] = {"color": "0.6", "linestyle": ":", "linewidth": 1}
 _UNIT_RANGE = (-0.02, 1.02)
 
 
@@ -36,7 +36,7 @@ def auc_over_time(
     ax = axes_or_new(ax)
     # Markers keep a point visible when it has a gap on both sides.
     ax.plot(rows, auc, marker=".", markersize=3, label=label)
-    ax.axhline(0.5, **_CHANCE_STYLE)
+    _as_chance(ax.axhline(0.5))
     ax.set(xlabel="Rows seen", ylabel="AUC over the window")
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.locator_params(axis="x", nbins=5)
@@ -80,7 +80,7 @@ def roc(
 
     ax = axes_or_new(ax)
     ax.plot(rates, recall, label=f"{label} (AUC {ranking.auc:.3f})")
-    ax.plot(chance, chance, **_CHANCE_STYLE)
+    _as_chance(*ax.plot(chance, chance, color="none"))
     if log_scale:
         ax.set(xscale="log", xlim=(one_negative, 1))
     ax.set(xlabel="False-positive rate", ylabel="Recall", ylim=_UNIT_RANGE)
@@ -115,13 +115,17 @@ def precision_recall(
         where="pre",
         label=f"{label} (average precision {ranking.average_precision:.3f})",
     )
-    ax.axhline(precision[-1], **_CHANCE_STYLE)
+    _as_chance(ax.axhline(precision[-1]))
     ax.set(xlabel="Recall", ylabel="Precision", xlim=_UNIT_RANGE, ylim=_UNIT_RANGE)
     add_legend(ax, loc="best")
     return ax
 
 
-def add_legend(ax: "Axes", **options: Any) -> None:
+def _as_chance(line: "Line2D") -> None:
+    line.set(color="0.6", linestyle=":", linewidth=1)
+
+
+def add_legend(ax: "Axes", **options: str) -> None:
     """Add the legend. Names come from data, so a "$" in one starts no mathematics."""
     for text in (*ax.legend(**options).get_texts(), ax.xaxis.label, ax.yaxis.label):
         text.set_parse_math(False)

@@ -1,22 +1,27 @@
-"""Plots of a model and of how its AUC depends on a setting, as in the KOIL paper."""
+"""Plots of a model: its boundary, its AUC against a setting, and a score's reasons."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d
 
+from koil._detector.reasons import Explanation
+from koil._estimators import Estimator
+from koil._matrices import Matrix
+from koil._metrics import Floats
+from koil._parameters import check_integer
 from koil.plot._metrics import add_legend, axes_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _CLASS_COLOURS = ("tab:blue", "tab:red")
-_RING_STYLE: dict[str, Any] = {"s": 36, "c": "none", "edgecolors": "0.1", "lw": 0.6}
+_LOWERS, _RAISES = _CLASS_COLOURS
 
 
 def decision_boundary(
-    model: Any, X: ArrayLike, y: ArrayLike, *, ax: "Axes | None" = None
+    model: Estimator, X: ArrayLike, y: ArrayLike, *, ax: "Axes | None" = None
 ) -> "Axes":
     """Plot rows of two features, a model's boundary, and its support vectors.
 
@@ -56,7 +61,8 @@ def decision_boundary(
     for label, colour in zip(model.classes_, _CLASS_COLOURS, strict=True):
         points = rows[labels == label]
         ax.scatter(points[:, 0], points[:, 1], s=6, c=colour, label=f"class {label}")
-    ax.scatter(vectors[:, 0], vectors[:, 1], label="support vectors", **_RING_STYLE)
+    rings = ax.scatter(vectors[:, 0], vectors[:, 1], s=36, c="none", edgecolors="0.1")
+    rings.set(linewidth=0.6, label="support vectors")
     names = getattr(X, "columns", ["Feature 1", "Feature 2"])
     ax.set(xlabel=names[0], ylabel=names[1])
     add_legend(ax, loc="upper right", fontsize="small")
@@ -71,7 +77,7 @@ def auc_against(
     label: str = "model",
     log_scale: bool = False,
     ax: "Axes | None" = None,
-    **style: Any,
+    **style: object,
 ) -> "Axes":
     """Plot the mean AUC of several runs against a setting, with its standard error.
 
@@ -105,8 +111,8 @@ def auc_against(
     mean, n_runs = runs.mean(axis=1), runs.shape[1]
 
     ax = axes_or_new(ax)
-    style = {"marker": "."} | style
-    (line,) = ax.plot(values, mean, label=label, **style)
+    (line,) = ax.plot(values, mean, label=label, marker=".")
+    line.update(style)
     if n_runs > 1:
         error = runs.std(axis=1, ddof=1) / np.sqrt(n_runs)
         colour = line.get_color()
@@ -119,7 +125,48 @@ def auc_against(
     return ax
 
 
-def _score_grid(model: Any, X: Any, first: Any, second: Any) -> Any:
+def reasons(
+    explanation: Explanation, *, top: int = 8, ax: "Axes | None" = None
+) -> "Axes":
+    """Plot the steps from the baseline to a record's score, one bar a column.
+
+    Parameters
+    ----------
+    explanation : Explanation
+        From `Detector.explain`.
+    top : int, default=8
+        How many columns get a bar of their own; the others share one.
+    ax : matplotlib Axes, optional
+
+    Returns
+    -------
+    matplotlib Axes
+    """
+    terms = explanation.terms(check_integer("top", top))
+    sizes = np.array([size for _, size in terms])
+    places = np.arange(len(terms))
+    ax = axes_or_new(ax)
+    bars = ax.barh(
+        places,
+        sizes,
+        left=explanation.score - np.cumsum(sizes),
+        color=[_RAISES if size > 0 else _LOWERS for size in sizes],
+    )
+    ax.bar_label(bars, [f"{size:+.2f}" for size in sizes], padding=3)
+    ax.set_yticks(places, [caption for caption, _ in terms], parse_math=False)
+    ax.yaxis.set_inverted(True)
+    for name, style in (("baseline", ":"), ("score", "-")):
+        value = getattr(explanation, name)
+        label = f"{name} {value:.2f}"
+        ax.axvline(value, color="0.5", linestyle=style, zorder=0, label=label)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.15)
+    ax.set_xlabel("Score")
+    add_legend(ax, loc="best")
+    return ax
+
+
+def _score_grid(model: Estimator, X: Matrix, first: Floats, second: Floats) -> Floats:
     points = np.column_stack([first.ravel(), second.ravel()])
     if hasattr(X, "columns"):  # the model checks the names of a data frame
         points = type(X)(dict(zip(X.columns, points.T, strict=True)))

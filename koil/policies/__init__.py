@@ -1,7 +1,7 @@
 """Policies decide who leaves a full buffer, and who inherits its weight."""
 
 from koil._parameters import check_integer, check_real
-from koil.policies._base import Policy, register_policy
+from koil._plugins import Policy, register_policy
 from koil.policies._check import check_policy
 from koil.policies._fifo import FIFO, FIFOPlusPlus
 from koil.policies._in_use import InUse

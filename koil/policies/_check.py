@@ -2,7 +2,7 @@
 
 from koil._conformance import check_in_learner, check_parameters
 from koil._core.policy import CompiledPolicy
-from koil.policies._base import make_policy
+from koil._plugins import make_policy
 
 
 def check_policy(policy: CompiledPolicy | str) -> None:

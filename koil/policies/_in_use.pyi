@@ -1,4 +1,4 @@
-from koil.policies._base import Policy
+from koil._plugins import Policy
 
 class InUse(Policy):
     half_life: float

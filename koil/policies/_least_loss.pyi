@@ -1,3 +1,3 @@
-from koil.policies._base import Policy
+from koil._plugins import Policy
 
 class LeastLoss(Policy): ...

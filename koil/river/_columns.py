@@ -8,17 +8,24 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
+from sklearn.utils import get_tags
 
-from koil._estimators.base import StreamClassifier
-from koil._estimators.bayesian import BayesianKOILClassifier
+from koil._estimators import (
+    BayesianKOILClassifier,
+    Estimator,
+    StreamClassifier,
+    estimator_for,
+)
 from koil._labels import is_missing
+from koil._learners import LearnerSpec
 from koil._parameters import ParameterError, check_integer
-from koil._rankers.learners import fill_in_gammas
 
 Features = Mapping[Any, Any]
+LabelPair = tuple[Any, Any]  # the negative label and the positive one
+Places = dict[Hashable, int]
 
 _LEAST_DEFAULT_WIDTH = 64
+_ROOT_HALF = math.sqrt(0.5)
 
 
 class Columns:
@@ -29,7 +36,7 @@ class Columns:
         model: object,
         features: Sequence[Hashable] | None,
         max_features: int | None,
-        classes: Any,
+        classes: LabelPair | None,
         seed: int | None,
     ) -> None:
         self.model = _copy_model(model, seed)
@@ -43,10 +50,10 @@ class Columns:
         self._negative, self._positive = self.classes
         # The model's own scores rise towards the label that sorts last.
         self._sign = 1.0 if self._negative < self._positive else -1.0
-        self.is_calibrated = hasattr(self.model, "predict_proba")
+        self._is_calibrated = hasattr(self.model, "predict_proba")
         self._is_started = self.model.__sklearn_is_fitted__()
 
-    def learn(self, x: Features, y: Any, w: float) -> None:
+    def learn(self, x: Features, y: object, w: float) -> None:
         if y != self._negative and y != self._positive:
             raise ValueError(
                 f"The label {y!r} is neither {self._negative!r} nor "
@@ -72,10 +79,13 @@ class Columns:
             self._check_finite(x)
             raise
 
-    def is_positive(self, score: float) -> bool:
-        return score > 0
+    def judge(self, x: Features) -> tuple[float, float | None, bool]:
+        """The score, the probability if there is one, and whether it is above 0."""
+        score = self.score(x)
+        chance = math.erfc(-score * _ROOT_HALF) / 2 if self._is_calibrated else None
+        return score, chance, score > 0
 
-    def _encode(self, x: Features) -> tuple[NDArray[np.float64], dict[Any, int] | None]:
+    def _encode(self, x: Features) -> tuple[NDArray[np.float64], Places | None]:
         """The row, and the columns that its new keys would get; changes nothing."""
         row = np.zeros(self._width or max(2 * len(x), _LEAST_DEFAULT_WIDTH))
         cells, columns = row.data, self.columns  # quicker to write than the array
@@ -86,7 +96,7 @@ class Columns:
             return row, self._encode_with_care(x, cells)
         return row, None
 
-    def _encode_with_care(self, x: Features, cells: Any) -> dict[Any, int]:
+    def _encode_with_care(self, x: Features, cells: Any) -> Places:
         new_columns = {}
         if self._is_open:
             # Sorted, so that the order of the keys in a row does not matter.
@@ -108,7 +118,7 @@ class Columns:
                 cells[column] = math.nan
         return new_columns
 
-    def _adopt(self, new_columns: dict[Any, int], x: Features) -> None:
+    def _adopt(self, new_columns: Places, x: Features) -> None:
         self.columns.update(new_columns)
         if self._is_open and (left_out := x.keys() - self.columns.keys()):
             self._is_open = False
@@ -119,10 +129,13 @@ class Columns:
                 stacklevel=4,
             )
 
-    def _start(self, row: NDArray[np.float64], y: Any, w: float, n_keys: int) -> None:
-        model = clone(self.model)
+    def _start(
+        self, row: NDArray[np.float64], y: object, w: float, n_keys: int
+    ) -> None:
+        spec = LearnerSpec.of(self.model)
         if self._is_open:
-            fill_in_gammas(model, variance=min(max(n_keys, 1), len(row)))
+            spec = spec.with_gammas_for(min(max(n_keys, 1), len(row)))
+        model = estimator_for(spec)
         self.model = model.learn_one(row, y, [self._negative, self._positive], w)
         self._width, self._is_started = len(row), True
 
@@ -132,14 +145,16 @@ class Columns:
             if self._is_open or key in self.columns:
                 missing = is_missing(value)
                 infinite = not missing and value in (math.inf, -math.inf)
-                if infinite or (missing and not self.model._accepts_nan):
+                if infinite or (
+                    missing and not get_tags(self.model).input_tags.allow_nan
+                ):
                     raise ValueError(
                         f"The feature {key!r} is {value}, which "
                         f"{type(self.model).__name__} does not accept."
                     ) from None
 
 
-def _copy_model(model: object, seed: int | None) -> StreamClassifier:
+def _copy_model(model: object, seed: int | None) -> Estimator:
     model = BayesianKOILClassifier() if model is None else model
     if not isinstance(model, StreamClassifier):
         raise ParameterError("model", "a Detector or one of koil's learners", model)
@@ -149,7 +164,7 @@ def _copy_model(model: object, seed: int | None) -> StreamClassifier:
     return copy
 
 
-def number_keys(features: Any) -> dict[Any, int]:
+def number_keys(features: Sequence[Hashable] | None) -> Places:
     columns = {key: i for i, key in enumerate(() if features is None else features)}
     if features is not None and (
         isinstance(features, str) or not 0 < len(columns) == len(features)
@@ -158,13 +173,13 @@ def number_keys(features: Any) -> dict[Any, int]:
     return columns
 
 
-def check_classes(classes: Any) -> tuple[Any, Any]:
+def check_classes(classes: Sequence[object]) -> LabelPair:
     if isinstance(classes, str) or not len(classes) == len(set(classes)) == 2:
         raise ParameterError("classes", "a pair (negative, positive)", classes)
     return classes[0], classes[1]
 
 
-def _fixed_columns(model: StreamClassifier, features: Any) -> dict[Any, int]:
+def _fixed_columns(model: Estimator, features: Sequence[Hashable] | None) -> Places:
     if features is None:
         features = getattr(model, "feature_names_in_", None)
     columns = number_keys(features)
@@ -174,7 +189,7 @@ def _fixed_columns(model: StreamClassifier, features: Any) -> dict[Any, int]:
     return columns
 
 
-def _fixed_classes(model: StreamClassifier, classes: Any) -> tuple[Any, Any]:
+def _fixed_classes(model: Estimator, classes: LabelPair | None) -> LabelPair:
     known = model.classes_.tolist() if model.__sklearn_is_fitted__() else None
     pair = check_classes((known or (False, True)) if classes is None else classes)
     if known and set(known) != set(pair):

@@ -6,13 +6,14 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from koil._core.bayesian.model import Rebase
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.metrics import roc_auc_score
 
 import koil
 from koil import BayesianKOILClassifier, ColumnChangeWarning
-from koil._core.bayesian import rebase
+from koil._model.scaled import ScaledRanker
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -197,12 +198,10 @@ def test_the_warning_uses_the_names_that_it_is_given():
     frame = pd.DataFrame(changed("plus 5"), columns=list("abcdef"))
     with pytest.warns(ColumnChangeWarning, match=r"'a' moved from .* to [45].*'b'"):
         learner().fit(frame, labels)
-    model = learner()
-    model._column_names = [None, "amount", *"cdef"]
+    names = [None, "amount", *"cdef"]
+    ranker = ScaledRanker(learner(), frame.values, names=names, random_state=0)
     with pytest.warns(ColumnChangeWarning, match="learned, column 'amount' [^;]*$"):
-        model.fit(frame, labels)
-    model._column_names = [None] * 6
-    model.fit(frame, labels)
+        ranker.test_then_train(frame.values, labels.astype(np.uint8), None)
 
 
 @FORMS
@@ -249,6 +248,39 @@ def test_trends_seasons_bursts_and_rare_values_draw_no_warning():
     assert not told
 
 
+def heavy_tails(seed):
+    """Some of them are mostly 0."""
+    rng, n = np.random.default_rng(seed), len(labels)
+    tails = [rng.pareto(0.5, n), rng.lognormal(0, 3, n), rng.zipf(1.5, n)]
+    shares = 0.01, 0.03, 0.1, 0.3, 1
+    return np.transpose([t * (rng.random(n) < p) for t in tails for p in shares])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("seed", range(8))
+def test_heavy_tails_are_no_change_of_units(seed):
+    learner().fit(np.c_[LONG, heavy_tails(seed)], labels)
+
+
+@pytest.mark.parametrize("share", [0.4, 1])
+@pytest.mark.parametrize("factor", [0.01, 100])
+def test_amounts_with_a_long_tail_are_seen_to_change_units(share, factor):
+    rng = np.random.default_rng(0)
+    amounts = rng.lognormal(3, 1, len(labels)) * (rng.random(len(labels)) < share)
+    amounts[AT:] *= factor
+    with pytest.warns(ColumnChangeWarning, match="column 6 moved"):
+        learner().fit(np.c_[LONG, amounts], labels)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_shuffled_real_stream_with_heavy_tails_draws_no_warning(data_folder):
+    with np.load(data_folder / "streams" / "kdd99_r2l_u2r.npz") as arrays:
+        order = np.random.default_rng(0).permutation(len(arrays["y"]))
+        X, y = arrays["X"][order], arrays["y"][order]
+    for seed in range(3):
+        BayesianKOILClassifier(random_state=seed).fit(X, y)
+
+
 @pytest.mark.parametrize("name", ["bank_marketing", "kdd99_r2l_u2r", "covtype", "w8a"])
 def test_real_streams_in_their_order_draw_no_warning(name, data_folder):
     with np.load(data_folder / "streams" / f"{name}.npz") as arrays:
@@ -262,10 +294,10 @@ def test_columns_of_rare_values_bring_on_no_rebases(monkeypatch):
     rare = np.random.default_rng(0).random((len(labels), 60)) < np.geomspace(
         1e-4, 0.02, 60
     )
-    counts, rebased = [], rebase.rebased
+    counts = []
     monkeypatch.setattr(
-        "koil._core.bayesian.learner.rebased",
-        lambda *arguments: counts.append(1) or rebased(*arguments),
+        "koil._core.bayesian.learner.Rebase",
+        lambda *arguments: counts.append(1) or Rebase(*arguments),
     )
     learner().fit(LONG, labels)
     n_usual = len(counts)

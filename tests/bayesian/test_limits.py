@@ -4,14 +4,16 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from scipy.sparse import csr_array
 from sklearn.metrics import roc_auc_score
 
 from koil import BayesianKOILClassifier
-from koil._core.bayesian import column_table, linalg, state, statistics
-from koil._core.bayesian.records import records_to_state
-from koil._core.bayesian.sentinels import SENTINEL
+from koil._core.bayesian import learner
+from koil._core.scaling import statistics
+from koil._core.scaling.statistics import SENTINEL, records_to_state
+from koil._estimators import learner_of
+from koil._learners import OnlineLearner
 from koil.policies import Policy
 from tests.reference.kernels import gaussian
 from tests.samples import ring, wide
@@ -44,7 +46,7 @@ def test_a_budget_whose_square_would_not_fit_is_refused_at_once():
 
 
 def test_an_unlimited_budget_ends_in_an_error_and_a_usable_model(monkeypatch):
-    monkeypatch.setattr(state, "MAX_UNLIMITED_SIZE", 256)
+    monkeypatch.setattr(learner, "MAX_UNLIMITED_SIZE", 256)
     model = BayesianKOILClassifier(budget=None, random_state=0)
     with pytest.raises(MemoryError, match="Set a budget"):
         model.fit(*ring(600))
@@ -117,8 +119,7 @@ def test_a_failure_in_or_after_a_rebase_undoes_it(calls):
 def test_ever_new_sparse_features_neither_grow_the_model_nor_hide_the_common(
     monkeypatch,
 ):
-    for module in (column_table, statistics):
-        monkeypatch.setattr(module, "MAX_SPARSE_RECORDS", 200)
+    monkeypatch.setattr(statistics, "MAX_SPARSE_RECORDS", 200)
     X, y = ring(5000)
     rare = np.random.default_rng(0).integers(10**6 - 4, size=(len(y), 1))
     columns = np.c_[rare, np.tile(10**6 - np.arange(4, 0, -1), (len(y), 1))]
@@ -139,6 +140,19 @@ def test_dense_rows_of_mostly_zeros_resume_to_the_same_bits(half_life):
     X, y = wide(n_features=30)
     model = BayesianKOILClassifier(budget=25, half_life=half_life, random_state=0)
     resumed = pickle.loads(pickle.dumps(model.fit(X[:137], y[:137])))
+    assert_array_equal(resumed.test_then_train(X, y), model.test_then_train(X, y))
+
+
+def test_a_model_whose_buffers_have_just_grown_resumes_to_the_same_bits():
+    X, y = ring(3000, rate=0.5)
+    model, start = BayesianKOILClassifier(budget=140, random_state=0), 100
+    model.fit(X[:start], y[:start])
+    while model.learn_one(X[start], y[start]).n_support_.sum() < 256:
+        start += 1
+    # The next row makes them grow, whether or not it enters.
+    easiest = np.argmax((2 * y - 1) * model.decision_function(X))
+    assert model.learn_one(X[easiest], y[easiest], None, 1e-3).n_support_.sum() == 256
+    resumed = pickle.loads(pickle.dumps(model))
     assert_array_equal(resumed.test_then_train(X, y), model.test_then_train(X, y))
 
 
@@ -169,16 +183,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("key", DAMAGE)
 def test_damaged_state_is_refused_by_name(key):
-    saved = BayesianKOILClassifier(budget=10).fit(*ring(900)).__getstate__()
-    DAMAGE[key](saved["_learner"][1])
+    saved = learner_of(BayesianKOILClassifier(budget=10).fit(*ring(900))).describe()
+    DAMAGE[key](saved["state"])
     with pytest.raises(ValueError, match=f"saved '{key}'"):
-        BayesianKOILClassifier().__setstate__(saved)
-
-
-@pytest.mark.parametrize("n", [1, 2, 7, 33])
-def test_the_matrix_routines_agree_with_numpy(n):
-    A, B = np.random.default_rng(n).standard_normal((2, n, n + 3))
-    assert_allclose(linalg.product(A, B.T), A @ B.T, atol=1e-12)
-    assert_allclose(linalg.solve(A[:, :n], B), np.linalg.solve(A[:, :n], B), atol=1e-9)
-    assert_allclose(linalg.invert(A @ A.T), np.linalg.inv(A @ A.T), atol=1e-9)
-    assert linalg.invert(-A @ A.T) is None
+        OnlineLearner.rebuild(saved)

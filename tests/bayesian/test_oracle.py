@@ -8,6 +8,8 @@ from scipy.sparse import csr_array, issparse
 import koil
 from koil import BayesianKOILClassifier
 from koil._core import simd
+from koil._estimators import learner_of
+from koil._estimators.inputs import as_one_row
 from koil.policies import Policy
 from tests.reference.bayesian import ReferenceBayesian
 from tests.reference.kernels import KERNELS
@@ -186,7 +188,7 @@ def test_every_vector_path(path):
 def test_the_similarities_to_a_raw_row(convert):
     X, y = wide(100, n_features=70)
     model, oracle = both(X, y, convert=convert)
-    arrivals, sides, similarities = model._similar(X[3])
+    arrivals, sides, similarities = learner_of(model).similar(as_one_row(X[3]))
     order = np.argsort(arrivals)
     assert_array_equal(arrivals[order], oracle.arrivals)
     assert_array_equal(sides[order], y[oracle.arrivals])

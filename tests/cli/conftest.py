@@ -1,8 +1,12 @@
+import csv
+import io
 import json
 import os
+import shlex
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +15,7 @@ import pytest
 
 import koil
 from koil._cli import main
+from koil.datasets import payment_stream
 
 
 class Outcome(NamedTuple):
@@ -24,7 +29,7 @@ class Outcome(NamedTuple):
 
     @property
     def table(self):
-        rows = [line.split(",") for line in self.out.splitlines()]
+        rows = list(csv.reader(self.out.splitlines()))
         return pd.DataFrame(rows[1:], columns=rows[0])
 
     @property
@@ -50,6 +55,12 @@ def payments(n_rows, seed=0):
     )
 
 
+def log(n_rows, seed=0):
+    """Payments in order of time, with IDs, customers and terminals."""
+    records, y = next(payment_stream(batch_size=n_rows, random_state=seed))
+    return pd.DataFrame(records).assign(ref=[f"P{i}" for i in range(n_rows)], fraud=y)
+
+
 @pytest.fixture(autouse=True)
 def in_folder_with_payments(tmp_path, monkeypatch):
     pytest.importorskip("pyarrow")
@@ -63,7 +74,7 @@ def run(capsys):
 
     def run(command, expect=0):
         try:
-            code = main(command.split())
+            code = main(shlex.split(command))
         except SystemExit as exit:
             code = exit.code
         outcome = Outcome(code, *capsys.readouterr())
@@ -71,6 +82,17 @@ def run(capsys):
         return outcome
 
     return run
+
+
+@pytest.fixture
+def pipe(monkeypatch):
+    """Make a file's bytes the standard input of the next `run`."""
+
+    def pipe(name):
+        stdin = io.TextIOWrapper(io.BytesIO(Path(name).read_bytes()))
+        monkeypatch.setattr(sys, "stdin", stdin)
+
+    return pipe
 
 
 @pytest.fixture

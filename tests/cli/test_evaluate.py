@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 import koil
-from koil._rankers.learners import LEARNERS
+from koil._learners import LEARNER_NAMES as LEARNERS
 from tests.cli.conftest import payments
 
 EVALUATE = "evaluate payments.csv --label fraud"
@@ -73,14 +73,6 @@ def test_one_class_is_undefined(run):
     assert run("evaluate clean.csv --label fraud --json", expect=3).json["auc"] is None
 
 
-def test_a_file_sorted_by_class_draws_a_warning_that_shuffle_answers(run):
-    payments(3000).sort_values("fraud").to_csv("sorted.csv", index=False)
-    assert "sorted by class" in run("evaluate sorted.csv --label fraud").err
-    shuffled = run("evaluate sorted.csv --label fraud --shuffle --json")
-    assert shuffled.err == ""
-    assert shuffled.json["auc"] > 0.9 > 0.6 > shuffled.json["control_auc"]
-
-
 def test_plot_is_written(run):
     pytest.importorskip("matplotlib")
     run(f"{EVALUATE} --plot curves.svg")
@@ -98,7 +90,6 @@ def test_plot_is_written(run):
         (f"{EVALUATE} --set kernel=linear", "Use --kernel"),
         (f"{EVALUATE} --set colour=1", "half_life"),
         (f"{EVALUATE} --learner koil --set C=-1", "'C'"),
-        (f"{EVALUATE} --learner koil --no-scaling", "age is missing"),
         (f"{EVALUATE} --model payments.csv", "Cannot load"),
         (f"{EVALUATE} --plot curves.txt", ".png"),
     ],
@@ -152,3 +143,18 @@ def test_rows_without_a_label_are_counted_or_taken_as_negative(run):
 def test_a_file_that_is_not_there(run):
     error = run("evaluate absent.csv --label y", expect=1).err
     assert error == "koil: error: absent.csv: No such file or directory.\n"
+
+
+def test_the_figures_say_when_labels_were_taken_to_be_instant(run):
+    assert "instant" in run(EVALUATE).out
+    assert "instant" not in run(f"{EVALUATE} --delay 10").out
+    assert run(f"{EVALUATE} --json").json["instant_labels"] is True
+    assert run(f"{EVALUATE} --json --delay 10").json["instant_labels"] is False
+
+
+def test_a_model_is_not_measured_on_rows_that_it_has_learned(run):
+    run("train payments.csv --label fraud -o model")
+    assert "flatter" in run("evaluate payments.csv --model model", expect=1).err
+    assert (
+        run("evaluate payments.csv --model model --skip 0 --json").json["rows"] == 3000
+    )

@@ -11,9 +11,8 @@ from sklearn.metrics import roc_auc_score
 from koil import KOILClassifier, tuning
 from koil._cli import main
 from koil._reproduce import experiments
-from koil._reproduce.data import find_sets
+from koil._reproduce.data import find_sets, read_published
 from koil._reproduce.protocol import MAIN_VARIANT, Protocol, Variant
-from koil._reproduce.published import read_published
 from koil.kernels import Gaussian
 from tests.samples import ring
 

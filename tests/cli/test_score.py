@@ -7,7 +7,7 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import roc_auc_score
 
 import koil
-from koil._rankers.learners import LEARNERS
+from koil._learners import LEARNER_NAMES as LEARNERS
 from tests.cli.conftest import payments
 from tests.samples import ring, wide
 
@@ -96,7 +96,8 @@ def test_a_model_from_python_reads_columns_by_position(run):
 
     table.loc[7, "c"] = np.nan
     table.to_csv("rows.csv", index=False)
-    assert "line 9: c is missing" in run("score model rows.csv --label y", expect=1).err
+    error = run("score model rows.csv --label y", expect=1).err
+    assert "line 9: The column 'x2'" in error
 
 
 def test_a_pipe_is_answered_row_by_row_until_its_reader_leaves(run, start):
@@ -146,3 +147,27 @@ def test_ids_are_written_in_utf_8_whatever_the_locale(run, monkeypatch):
         patch.setattr("sys.stdout", file)
         run("score model new.csv --id ref")
     assert pd.read_csv("out.csv")["ref"].tolist() == ["\u0141\u00f3d\u017a"]
+
+
+def test_an_id_that_became_a_float_is_written_whole(run):
+    run(TRAIN)
+    payments(2).assign(ref=[12345678901.0, np.nan]).to_parquet("new.parquet")
+    assert run("score model new.parquet --id ref").table["ref"].tolist() == [
+        "12345678901",
+        "",
+    ]
+
+
+def test_the_services_envelope_is_not_scored_as_an_empty_record(run, pipe):
+    run(TRAIN)
+    Path("events").write_text('{"id": 1, "record": {"amount": 5, "channel": "web"}}\n')
+    pipe("events")
+    outcome = run("score model -", expect=1)
+    assert outcome.out == ""
+    assert "none of the model's columns" in outcome.err
+
+
+def test_a_file_with_no_rows_gives_a_header(run):
+    run(TRAIN)
+    payments(0).to_csv("none.csv", index=False)
+    assert run("score model none.csv").out == "score\n"

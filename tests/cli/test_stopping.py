@@ -1,15 +1,16 @@
-"""Signals, and a second trainer on one model."""
+"""Signals, progress, and a second trainer on one model."""
 
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
 import pytest
 
 from koil import Detector
-from koil._cli.signals import StopRequest
-from koil._persistence.lock import exclusive
+from koil._cli.console import StopRequest
+from koil._persistence.disk import exclusive
 from tests.cli.conftest import wait_until
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
@@ -40,7 +41,7 @@ def test_a_signal_that_was_ignored_stays_so():
 
 
 def test_a_later_ctrl_c_does_not_wait(monkeypatch):
-    monkeypatch.setattr("koil._cli.signals._SECONDS_OF_ECHO", 0)
+    monkeypatch.setattr("koil._cli.console._SECONDS_OF_ECHO", 0)
     with StopRequest() as stop:
         signal.raise_signal(signal.SIGINT)
         wait_until(stop.is_made)
@@ -53,3 +54,10 @@ def test_a_second_trainer_is_refused(run):
     with exclusive("model"):
         assert "model" in run("train payments.csv -o model --resume", expect=1).err
     assert Detector.load("model").n_samples_seen_ == 3000
+
+
+def test_progress_shows_only_on_a_terminal(run, monkeypatch):
+    command = "evaluate payments.csv --label fraud"
+    assert run(command).err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    assert "Evaluating" in run(command).err

@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 
 import koil
-from koil._rankers.learners import LEARNERS
-from tests.cli.conftest import payments, wait_until
+from koil import Detector
+from koil._learners import LEARNER_NAMES as LEARNERS
+from koil._runs.files import Checkpoints
+from koil._runs.train import Tally, Training
+from tests.cli.conftest import log, payments, wait_until
 
 TRAIN = "train payments.csv --label fraud"
 
@@ -25,19 +28,17 @@ def assert_same_scores(run, model, other):
 @pytest.fixture
 def interrupt(monkeypatch):
     """Make the next run start with a batch of 2,000 rows, with Ctrl-C inside it."""
-    from koil._detector.file_pass import FilePass
+    add = Tally.add
 
-    learn = FilePass.learn
-
-    def learn_and_be_interrupted(self, batch):
-        if self.n_rows == 0:
-            monkeypatch.setattr(FilePass, "learn", learn)
-            signal.raise_signal(signal.SIGINT)
-        learn(self, batch)
+    def add_and_be_interrupted(self, verdicts):
+        monkeypatch.setattr(Tally, "add", add)
+        signal.raise_signal(signal.SIGINT)
+        add(self, verdicts)
 
     def interrupt():
-        monkeypatch.setattr("koil._detector.batches._SHUFFLED_BATCH_ROWS", 1000)
-        monkeypatch.setattr(FilePass, "learn", learn_and_be_interrupted)
+        monkeypatch.setattr("koil._runs.history._SORTED_CHUNK_ROWS", 1000)
+        monkeypatch.setattr("koil._runs.train._FIRST_ROWS", 2000)
+        monkeypatch.setattr(Tally, "add", add_and_be_interrupted)
 
     return interrupt
 
@@ -46,7 +47,7 @@ def test_train_reports_what_evaluate_does(run):
     trained = run(f"{TRAIN} -o model --json").json
     evaluated = run("evaluate payments.csv --label fraud --json").json
     assert trained == evaluated | {"model": "model"}
-    assert isinstance(koil.load("model"), koil.BayesianKOILClassifier)
+    assert isinstance(koil.load("model").learner_, koil.BayesianKOILClassifier)
 
 
 def test_a_long_file_is_measured_within_a_stated_error_or_exactly(run):
@@ -62,7 +63,7 @@ def test_flags_choose_the_learner(run):
         f"{TRAIN} -o model --learner koil --policy rs++ --kernel laplacian --budget 20 "
         "--set C=4 --set kernel__gamma=0.5 --set loss=squared_hinge"
     )
-    model = koil.load("model")
+    model = koil.load("model").learner_
     assert isinstance(model, koil.KOILClassifier)
     assert (model.policy, model.C, model.loss) == ("rs++", 4, "squared_hinge")
     assert repr(model.kernel) == "Laplacian(gamma=0.5)"
@@ -102,10 +103,10 @@ def test_an_unfinished_run_does_not_replace_a_finished_model(run, interrupt):
     assert Path("model").read_bytes() == finished
 
     assert "aside" in run(f"{TRAIN} -o model --resume").err
-    assert rows_in("model") == 6000
+    assert rows_in("model") == 3000
 
     run(f"{TRAIN} -o model --shuffle --resume")
-    assert (rows_in("model"), koil.load("model").budget) == (3000, 10)
+    assert (rows_in("model"), koil.load("model").learner_.budget) == (3000, 10)
     assert not Path("model.partial").exists()
 
 
@@ -113,7 +114,7 @@ def test_resume_learns_all_of_another_file(run, interrupt):
     payments(500, seed=1).to_csv("more.csv", index=False)
     interrupt()
     run(f"{TRAIN} -o model --shuffle", expect=130)
-    assert "--skip 2000" in run("train more.csv -o model --resume").err
+    assert "2,000 rows of other input" in run("train more.csv -o model --resume").err
     assert rows_in("model") == 2500
     run("train more.csv -o model --resume --skip 400")
     assert rows_in("model") == 2600
@@ -135,13 +136,11 @@ def test_rows_from_a_silent_pipe_survive_a_signal(run, start, number, code):
 
 
 def test_ctrl_c_after_the_last_row_loses_nothing(run, monkeypatch):
-    from koil._detector.file_pass import FilePass
-
-    def interrupted_results(self, results=FilePass.finish):
+    def interrupted_results(self, results=Training.finish):
         signal.raise_signal(signal.SIGINT)
         return results(self)
 
-    monkeypatch.setattr(FilePass, "finish", interrupted_results)
+    monkeypatch.setattr(Training, "finish", interrupted_results)
     run(f"{TRAIN} -o model")
     assert rows_in("model") == 3000
 
@@ -149,7 +148,8 @@ def test_ctrl_c_after_the_last_row_loses_nothing(run, monkeypatch):
 def test_a_broken_file_leaves_the_model_as_it_was(run):
     run(f"{TRAIN} -o model")
     before = Path("model").read_bytes()
-    Path("broken.csv").write_text(Path("payments.csv").read_text() + "1,web,3,maybe\n")
+    rows = payments(3000, seed=1).to_csv(index=False)
+    Path("broken.csv").write_text(rows + "1,web,3,maybe\n")
     for options in ("--resume", "--label fraud"):
         outcome = run(f"train broken.csv -o model {options}", expect=1)
         assert "line 3002" in outcome.err
@@ -157,8 +157,6 @@ def test_a_broken_file_leaves_the_model_as_it_was(run):
 
 
 def test_a_checkpoint_that_cannot_be_saved_stops_the_training():
-    from koil._detector.checkpoints import Checkpoints
-
     def save():
         raise OSError("No space left on device")
 
@@ -204,7 +202,7 @@ def test_inspect_describes_the_model(run, learner):
     trained = run(f"{TRAIN} -o model --learner {learner} --alert-rate 2% --json").json
     text, facts = run("inspect model").out, run("inspect model --json").json
     for part in (
-        LEARNERS[learner].__name__,
+        type(koil.load("model").learner_).__name__,
         "fraud = yes",
         "channel: category",
         "2% of rows",
@@ -221,17 +219,6 @@ def test_names_from_a_file_cannot_steer_the_terminal(run):
     assert "\x1b" not in run("inspect model").out
 
 
-@pytest.mark.parametrize("learner", ["bayesian", "koil"])
-def test_metadata_cannot_displace_the_encoding(run, learner):
-    run(f"{TRAIN} -o model --learner {learner}")
-    koil.load("model").save("noted", metadata={"owner": "risk"})
-    with pytest.warns(UserWarning, match="koil's own"):
-        koil.load("noted").save("again", metadata={"feature_encoding": None, "n": 1})
-    assert koil.load("noted").metadata_["owner"] == "risk"
-    assert koil.Detector.load("again").metadata_ == {"n": 1}
-    assert_same_scores(run, "model", "again")
-
-
 def test_models_of_two_files_merge_into_one_that_scores_files(run):
     payments(2500, seed=1).to_csv("more.csv", index=False)
     run(f"{TRAIN} -o a")
@@ -239,12 +226,11 @@ def test_models_of_two_files_merge_into_one_that_scores_files(run):
     koil.merge([koil.load("a"), koil.load("b")]).save("both")
     scores = [run(f"score {model} payments.csv").scores for model in ("a", "both")]
     assert np.corrcoef(scores)[0, 1] > 0.9
+    payments(2500, seed=2).to_csv("later.csv", index=False)
+    run("train later.csv --resume -o both")
+    assert rows_in("both") == 8000
     run("train more.csv --resume -o both")
     assert rows_in("both") == 8000
-
-    run("train more.csv --label fraud --ignore age -o c")
-    with pytest.raises(ValueError, match="age"):
-        koil.merge([koil.load("a"), koil.load("c")])
 
 
 def test_the_index_base_is_kept_with_the_model(run):
@@ -258,6 +244,52 @@ def test_the_kernels_of_an_ensemble_get_the_width_of_a_single_one(run):
     run(f"{TRAIN} -o single --learner koil")
     ensemble = f"{TRAIN} -o ensemble --learner mkl --kernel gaussian,linear"
     run(ensemble)
-    assert koil.load("ensemble").kernels[0].gamma == koil.load("single").kernel.gamma
+    single, several = (koil.load(name).learner_ for name in ("single", "ensemble"))
+    assert several.kernels[0].gamma == single.kernel.gamma
     run(f"{ensemble} --resume")
     assert "cannot change" in run(f"{ensemble},laplacian --resume", expect=1).err
+
+
+def test_metadata_stays_with_a_resumed_model(run):
+    run(f"{TRAIN} -o model")
+    Detector.load("model").save("model", metadata={"owner": "risk"})
+    payments(100, seed=1).to_csv("more.csv", index=False)
+    run("train more.csv -o model --resume")
+    assert Detector.load("model").metadata_ == {"owner": "risk"}
+
+
+def test_a_setting_changes_itself_and_nothing_else(run):
+    run(f"{TRAIN} -o plain")
+    run(f"{TRAIN} -o same --set half_life=None")
+    assert_same_scores(run, "plain", "same")
+
+
+def test_settings_for_live_use_are_saved_and_can_be_changed(run):
+    run(f"{TRAIN} -o model --negative-after never --let-through 2% --alert-rate 1%")
+    detector = Detector.load("model")
+    assert (detector.negative_after, detector.let_through) == (None, 0.02)
+    run(f"{TRAIN} -o model --resume --negative-after 500 --false-positive-rate 3%")
+    detector = Detector.load("model")
+    assert (detector.negative_after, detector.let_through) == (500, 0.02)
+    assert (detector.alert_rate, detector.false_positive_rate) == (None, 0.03)
+
+
+def test_a_partial_model_does_not_replace_events_that_came_meanwhile(run, interrupt):
+    run(f"{TRAIN} -o model")
+    interrupt()
+    run(f"{TRAIN} -o model --shuffle", expect=130)
+    payments(5).to_csv("live.csv", index=False)
+    run("score model live.csv --observe")
+    assert "5 events" in run(f"{TRAIN} -o model --shuffle --resume", expect=1).err
+    assert (
+        run(f"{TRAIN} -o model --shuffle --resume --force --json").json["rows"] == 1000
+    )
+
+
+def test_a_stopped_run_over_a_backward_file_resumes_to_the_same_bits(run, interrupt):
+    log(3000).drop(columns="ref")[::-1].to_csv("payments.csv", index=False)
+    run(f"{TRAIN} -o whole --delay 1d")
+    interrupt()
+    run(f"{TRAIN} -o parts --delay 1d", expect=130)
+    assert run(f"{TRAIN} -o parts --delay 1d --resume --json").json["rows"] == 1000
+    assert_same_scores(run, "whole", "parts")

@@ -39,4 +39,4 @@ def test_uneven_columns_write_nothing():
     file = io.StringIO()
     with pytest.raises(ValueError, match="2 columns of one length"):
         CsvWriter(file, ["a", "b"]).write([1, 2], [3])
-    assert file.getvalue() == "a,b\n"
+    assert file.getvalue() == ""

@@ -84,6 +84,7 @@ int main(void)
 {
     const koil_routines *path = koil_supported_routines(0);
     const ptrdiff_t features[] = {0, 2, 3};
+    ptrdiff_t places[MAX_N];
     const double *const rows[] = {a, b, a + 1, b + 200, a + 333};
 
     for (int i = 1; koil_supported_routines(i); i++)
@@ -105,12 +106,15 @@ int main(void)
     REPORT(1, out[0] = path->absolute_dot(a, signs, n));
     REPORT(1, out[0] = (double)path->net_rank(a, n, a[n / 2]));
     REPORT(1, path->add_multiple(out, a, n, b[0]));
+    REPORT(1, path->add_products(out, a, b, n));
+    REPORT(1, out[0] = (double)(path->digest_cells(signs, n) >> 11));
+    REPORT(1, out[0] = (double)path->find_differences(a, n % 2 ? a : b, n, places, 70));
     REPORT(1, path->add_multiples(out, n % 2 ? out : a, n, rows, b, n % 6));
     REPORT(1, out[0] = (double)path->first_largest(a + 7 * n, n * (1 + n % 3)));
     REPORT(1, path->add_rows(out, n, a, MAX_N, b, n % 11));
     REPORT(1, path->amend_distances(a, n, 5, b, -0.5, features, b, n % 4, out));
     REPORT(1, path->scale_cells(a, MAX_N, b, n, out));
-    REPORT(1, path->count_cells(out, MAX_N, b, n, (int)(n % 2)));
+    REPORT(1, path->count_cells(out, MAX_N, b, n, 1 + n % 5, (int)(n % 2)));
     REPORT(1, path->mix_powers(out, n));
     REPORT(KOIL_BLOCK, path->symmetric_product(a, n, b, out));
     REPORT(KOIL_BLOCK, path->add_product(out, n, 16, n, a, 1, 16, b, n, n - 3, -1.0));

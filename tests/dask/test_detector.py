@@ -1,6 +1,7 @@
 """koil.dask on raw frames."""
 
 import warnings
+from decimal import Decimal
 
 import dask
 import dask.array as da
@@ -10,6 +11,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_matrix
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
 
@@ -17,6 +19,7 @@ import koil
 import koil.dask
 import koil.io
 from koil import Detector, KOILClassifier
+from koil.datasets import payment_stream
 from tests.released.make_trained import TRAINED, input_path, run, score
 from tests.samples import ring, wide
 
@@ -56,8 +59,22 @@ def fitted():
     return fit()
 
 
-@pytest.mark.parametrize("learner", ["bayesian", KOILClassifier(budget=30)])
-def test_the_result_is_an_ordinary_detector_of_one_pass_quality(learner, tmp_path):
+LEARNERS = ["bayesian", KOILClassifier(budget=30)]
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_the_result_ranks_like_one_pass(learner):
+    # One sample's loss swings by 0.03 either way with buffers this small.
+    model, losses = Detector(learner, positive="fraud", random_state=0), []
+    for frame in (TRAIN, payments(4000, seed=2), payments(4000, seed=3)):
+        merged = fit(frame, model=model)
+        whole = clone(model).fit(frame.drop(columns="label"), frame["label"])
+        losses.append(auc(whole) - auc(merged))
+    assert np.mean(losses) < 0.03
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_the_result_is_an_ordinary_detector(learner, tmp_path):
     model = Detector(learner, positive="fraud", random_state=0)
     merged = fit(model=model)
     assert not hasattr(model, "classes_")
@@ -65,9 +82,14 @@ def test_the_result_is_an_ordinary_detector_of_one_pass_quality(learner, tmp_pat
     assert merged.n_samples_seen_ == len(TRAIN)
     model.fit(TRAIN.drop(columns="label"), TRAIN["label"])
     assert merged.columns_ == model.columns_
-    assert auc(merged) > auc(model) - 0.04
     merged.partial_fit(ROWS, TEST["label"]).save(tmp_path / "model")
     assert auc(Detector.load(tmp_path / "model")) == auc(merged)
+
+
+def test_the_result_takes_columns_by_name(fitted):
+    assert fitted.feature_names_in_.tolist() == ROWS.columns.tolist()
+    backwards = fitted.decision_function(ROWS.iloc[:, ::-1])
+    assert_array_equal(backwards, fitted.decision_function(ROWS))
 
 
 def test_the_scheduler_does_not_matter(fitted):
@@ -93,12 +115,75 @@ def test_partitions_that_would_guess_otherwise_alone():
 
 
 def test_the_rarer_label_is_judged_over_all_partitions():
-    frame = TRAIN.sort_values("label", ignore_index=True)[:1200]
+    is_early = (TRAIN.index < 2000) & (TRAIN.index % 5 < 3)
     with pytest.warns(UserWarning) as caught:
-        fit(frame, model=Detector())
-    messages = " ".join(str(warning.message) for warning in caught)
-    assert "'fraud' is taken as the positive" in messages
-    assert "split by class" in messages
+        fit(TRAIN.assign(label=np.where(is_early, "fraud", "ok")), 2, model=Detector())
+    assert "'fraud' is taken as the positive" in str(caught[0].message)
+
+
+def test_one_partition_gives_the_bits_of_one_pass():
+    model = Detector(positive="fraud", random_state=0)
+    model.fit(TRAIN.drop(columns="label"), TRAIN["label"])
+    alone = fit(npartitions=1)
+    assert_array_equal(alone.decision_function(ROWS), model.decision_function(ROWS))
+
+
+def test_decimals_are_the_numbers_that_they_spell():
+    frame = TRAIN.round({"amount": 2})
+    exact = frame.assign(amount=[Decimal(str(amount)) for amount in frame["amount"]])
+    scores = [fit(table).decision_function(ROWS) for table in (frame, exact)]
+    assert_array_equal(*scores)
+
+
+@pytest.mark.parametrize("way", ["pandas", "parquet"])
+def test_structs_are_read_by_their_fields(way, fitted, tmp_path):
+    nested = pd.DataFrame({"label": TRAIN["label"]})
+    nested["after"] = TRAIN[["shop", "amount"]].to_dict("records")
+    lazy = dd.from_pandas(nested, npartitions=2)
+    if way == "parquet":
+        for i in range(2):
+            nested[2000 * i :][:2000].to_parquet(tmp_path / f"{i}.parquet")
+        lazy = dd.read_parquet(tmp_path)
+    model = koil.dask.fit(Detector(positive="fraud"), lazy, "label")
+    assert model.columns_ == {"after.shop": "category", "after.amount": "number"}
+    scores = koil.dask.decision_function(model, lazy[["after"]]).compute()
+    assert_array_equal(scores, model.decision_function(nested[["after"]]))
+
+
+def test_structs_that_dask_has_spoilt_are_refused():
+    frame = TRAIN.assign(after=[{"sum": Decimal(1)}] * len(TRAIN))
+    with pytest.raises(ValueError, match=r"'after'.*convert-string"):
+        fit(frame)
+
+
+def test_a_field_that_only_later_partitions_fill_is_learned():
+    def with_device(frame):
+        return frame.assign(device=np.where(frame["label"] == "fraud", "emu", "phone"))
+
+    frame = with_device(TRAIN)
+    frame.loc[:2399, "device"] = None
+    merged, rows = fit(frame, 5), with_device(TEST).drop(columns="label")
+    assert merged.columns_["device"] == "category"
+    assert roc_auc_score(TEST["label"] == "ok", merged.decision_function(rows)) > 0.97
+
+
+def test_whole_numbers_that_turn_into_codes_in_one_partition():
+    frame = TRAIN.assign(shop=TRAIN["shop"].str[1:])
+    frame.loc[2400:3199, "shop"] = TRAIN["shop"]
+    merged = fit(frame, 5)
+    assert auc(merged) > 0.7
+    assert merged.n_samples_seen_ == len(frame)
+
+
+def test_the_newest_rows_may_come_first():
+    records, y = next(payment_stream(batch_size=15_000, random_state=0))
+    frame = pd.DataFrame(records).assign(label=np.where(y, "fraud", "ok"))
+    past, future = frame[:12_000], frame[12_000:].drop(columns="label")
+    forwards, backwards = (
+        roc_auc_score(1 - y[12_000:], fit(rows, 3).decision_function(future))
+        for rows in (past, past[::-1].reset_index(drop=True))
+    )
+    assert backwards > forwards - 0.01
 
 
 def test_weights_count_in_any_unit_and_between_partitions():
@@ -145,4 +230,5 @@ def test_a_model_from_the_command_gives_the_commands_scores(name, tmp_path):
         run("train", input_path("first", "csv"), "-o", path, *options.split())
     frame = dd.from_pandas(pd.read_csv(input_path("next", "csv")), npartitions=2)
     scores = koil.dask.decision_function(koil.load(path), frame).compute()
-    assert_allclose(scores, score(path, "csv")["score"], atol=1e-9)
+    # They rise towards "ok", which sorts last, and the command's towards "fraud".
+    assert_allclose(-scores, score(path, "csv")["score"], atol=1e-9)

@@ -192,14 +192,24 @@ def test_rows_of_weight_zero_are_skipped():
     assert_same(fit(sample_weight=weights), fit(X[1::2], y[1::2], chunks=150))
 
 
-def test_sorted_rows_draw_a_warning_that_says_what_to_do():
+def test_partitions_split_by_class_are_refused():
     order = np.argsort(y)
-    with pytest.warns(UserWarning, match="split by class: 3 of 4"):
+    with pytest.raises(ValueError, match=r"split by class.*Shuffle"):
+        fit(X[order], y[order], chunks=((y == 0).sum(), (y == 1).sum()))
+    with pytest.raises(ValueError, match="most have no row of 1"):
         fit(X[order], y[order])
+    model = fit(X[order], y[order], model=koil.BayesianKOILClassifier(random_state=0))
+    assert roc_auc_score(y, model.decision_function(X)) > 0.85
+
+
+@each_learner
+def test_a_partition_sorted_by_class_is_shuffled(Learner):
     order = np.lexsort([y, np.arange(1200) // 300])
-    with pytest.warns(UserWarning, match="4 of 4 partitions are sorted.*shuffle=True"):
-        fit(X[order], y[order])
-    fit(X[order], y[order], model=KOILClassifier(shuffle=True))
+    model = fit(X[order], y[order], model=Learner(budget=20, random_state=0))
+    assert roc_auc_score(y, model.decision_function(X)) > 0.85
+
+
+def test_a_class_with_no_row_draws_a_warning():
     with pytest.warns(UserWarning, match="No row is of the class 1"):
         fit(y=0 * y, classes=[0, 1])
 

@@ -1,5 +1,7 @@
 """Detector as a scikit-learn classifier, and its labels and parameters."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -43,14 +45,15 @@ def test_searches_and_scorers_take_raw_frames_and_any_positive():
     assert search.fit(X, words).best_score_ == pytest.approx(numbers.mean(), abs=0.02)
 
 
-def test_each_method_rises_its_own_way():
+def test_only_scikit_learns_own_methods_follow_the_sorted_classes():
     records, y = payments(0, 2100)
     detector = small(positive="fraud").fit(records, np.where(y, "fraud", "ok"))
     assert detector.classes_.tolist() == ["fraud", "ok"]
     assert_array_equal(probe(detector), -probe(trained()))
     record = records[y.argmax()]
     score = detector.decision_function([record])[0]
-    assert detector.score_one(record) == score
+    assert detector.score_one(record) == -score
+    assert deepcopy(detector).test_then_train([record], ["ok"]) == pytest.approx(-score)
     assert detector.explain(record).score == pytest.approx(-score)
     probability = detector.predict_proba([record])[0, 0]
     verdict = detector.observe(record, id=1)
@@ -77,12 +80,57 @@ def test_an_unusual_label_is_taken_as_the_rarer_with_a_warning():
         small().learn_one(records[0], "ok")
 
 
-def test_a_leak_and_rows_sorted_by_class_draw_warnings():
+def test_a_leak_draws_a_warning():
     records, y = payments(0, 3000)
     with pytest.warns(UserWarning, match="'refunded' alone"):
         small().fit(pd.DataFrame(records).assign(refunded=y), y)
-    with pytest.warns(UserWarning, match="sorted by class"):
-        small().fit(records, np.sort(y))
+
+
+@pytest.mark.parametrize("by", ["time", "terminal", "y"])
+def test_rows_are_learned_in_order_of_time_and_scored_in_the_order_given(by):
+    records, y = payments(0, 3000)
+    frame = pd.DataFrame(records).assign(y=y).drop_duplicates("time")
+    given = frame.sort_values(by, ascending=by != "time", kind="stable")
+    scores = [
+        pd.Series(
+            small().test_then_train(f.drop(columns="y"), f.y, delay="1d"), f.index
+        )
+        for f in (frame, given)
+    ]
+    assert_array_equal(scores[0], scores[1].sort_index())
+
+
+def test_rows_sorted_by_class_with_no_time_are_refused_unless_a_bare_matrix():
+    records, y = steady(0, 3000)
+    frame, order = pd.DataFrame(records), np.argsort(y)
+    with pytest.raises(ValueError, match="sorted by class"):
+        small().fit(frame.iloc[order], y[order])
+    X = frame[["amount"]].to_numpy()
+    mean = small().fit(X[order], y[order]).predict_proba(X)[:, 1].mean()
+    assert mean == pytest.approx(0.02, rel=0.5)
+
+
+def test_a_frame_after_an_array_is_taken_by_place_with_a_warning():
+    X, y = ring()
+    detector = small(random_state=np.int64(3)).fit(X, y)
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        scores = detector.decision_function(pd.DataFrame(X).add_prefix("c"))
+    assert_array_equal(scores, small(random_state=3).fit(X, y).decision_function(X))
+
+
+def test_a_learners_parameter_changes_nothing_else():
+    records, y = payments(0, 300)
+    plain, tuned = Detector(random_state=0), Detector(random_state=0)
+    tuned.set_params(learner__half_life=None)
+    assert_array_equal(probe(plain.fit(records, y)), probe(tuned.fit(records, y)))
+
+
+def test_the_memory_can_be_raised_in_mid_stream():
+    detector = trained(memory_size=100_000)
+    before, full = probe(detector), detector.health()["memory"]["beliefs"]
+    detector.set_params(memory_size=10_000_000).predict(payments(0, 1)[0])
+    assert_array_equal(probe(detector), before)
+    assert detector.health()["memory"]["beliefs"] < full / 20
 
 
 def test_predict_alerts_at_the_rate_asked_for():
@@ -134,6 +182,8 @@ def test_some_parameters_change_in_mid_stream_and_others_are_refused():
         {"max_waiting": 0},
         {"negative_after": "soon"},
         {"alert_rate": 2},
+        {"let_through": 1.5},
+        {"store": 3},
     ],
 )
 def test_a_wrong_parameter_is_named(wrong):

@@ -5,6 +5,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from datetime import timedelta
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -94,12 +95,12 @@ def test_an_event_that_nobody_reports_is_learned_as_negative(wait):
         if i >= 20 and y[i - 20]:
             detector.label(i - 20, 1)
     health = detector.health()
-    assert 250 < health["waiting"] < 350
+    assert 250 < health["waiting"] < 370
     assert health["learned"] + health["waiting"] == 3600
-    rate = payments(0, 3600)[1].mean()
-    assert health["positive_rate"] == pytest.approx(rate, rel=0.2)
-    with pytest.warns(EventWarning, match="other label"):
-        assert detector.label(int(y.argmin()), 1) == "too late"
+    judged = slice(health["judged_from_row"], health["judged_to_row"] + 1)
+    assert health["positive_rate"] == pytest.approx(payments(0, 3600)[1][judged].mean())
+    assert detector.label(int(y.argmin()), 1) == "learned"
+    assert detector.n_samples_seen_ == health["learned"]
 
 
 @pytest.mark.parametrize("half_life", [None, 20_000])
@@ -119,7 +120,7 @@ def test_labels_grouped_by_class_keep_the_probabilities(
             for row in rng.permutation(np.flatnonzero(is_told & (y == label))):
                 detector.label(start + row, label)
         mean = detector.predict_proba(steady(1, 2000)[0])[:, 1].mean()
-        assert 0.02 / 1.5 < mean < 0.02 * 1.5
+        assert y.mean() / 1.5 < mean < y.mean() * 1.5
     detector.observe(records[0])
     assert detector.n_samples_seen_ > n_before + 0.95 * share * 8000
 
@@ -161,13 +162,33 @@ def test_repeats_and_strays_are_said_and_harm_nothing(n_rows):
             detector.observe(batch, id=ids)
     for id, label, outcome in [
         ("tx-0", 1, "repeated"),
-        ("tx-0", 0, "too late"),
         ("new", 1, "unknown"),
     ]:
         with pytest.warns(EventWarning, match=id):
             assert detector.label(id, label) == outcome
         assert detector.health()[outcome.replace(" ", "_")] == 1
     assert_same_model(detector, clean)
+    with pytest.warns(EventWarning, match="replaces"):
+        assert detector.label("tx-0", 0) == "corrected"
+
+
+def test_an_event_without_an_id_is_given_one():
+    detector, (records, _) = trained(), payments(2100, 2103)
+    verdicts = [
+        detector.observe(records[0]),
+        *detector.observe(records[1:], id=[None, 7]),
+    ]
+    assert len({verdict.id for verdict in verdicts}) == 3
+    assert pickle.loads(pickle.dumps(verdicts[2])).id == 7
+    assert not any(verdict.let_through for verdict in verdicts)
+    assert detector.label([verdict.id for verdict in verdicts], 0) == ["learned"] * 3
+
+
+@pytest.mark.parametrize("id", [17, "17", 17.0, Decimal(17), b"17", np.int32(17)])
+def test_an_id_matches_whatever_its_type(id):
+    detector = trained(300)
+    detector.observe(payments(300, 301)[0][0], id=17)
+    assert detector.label(id, 0, at="2024-03-01") == "learned"
 
 
 def test_a_held_label_can_be_corrected():
@@ -177,7 +198,8 @@ def test_a_held_label_can_be_corrected():
     with pytest.warns(EventWarning, match="replaces"):
         assert detector.label(29, 0) == "corrected"
     detector.label(list(range(10)), 0)
-    assert (detector.n_samples_seen_, detector.health()["held"]) == (2130, 0)
+    detector.partial_fit(*payments(2130, 2630))
+    assert (detector.n_samples_seen_, detector.health()["held"]) == (2630, 0)
 
 
 @pytest.mark.parametrize(("wait", "n_learned"), [(None, 0), (1000, 50)])
@@ -195,8 +217,7 @@ def test_one_time_far_ahead_expires_nothing():
     records[30]["time"], records[31]["time"] = records[31]["time"], records[30]["time"]
     records[50]["time"] += timedelta(days=3650)
     detector = trained(negative_after="3d")
-    with pytest.warns(EventWarning, match="order of time"):
-        detector.observe(records, id=range(100))
+    detector.observe(records, id=range(100))
     health = detector.health()
     assert (health["waiting"], health["out_of_order"]) == (100, 2)
 

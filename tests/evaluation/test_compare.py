@@ -1,21 +1,25 @@
 """`compare`: fair runs, honest intervals, and the pictures."""
 
 import json
+import runpy
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import average_precision_score, roc_auc_score
 
-from koil import KOILClassifier, plot
+from koil import Detector, KOILClassifier, plot
 from koil.datasets import make_stream
 from koil.evaluation import compare as compare_on_all_cores
+from koil.evaluation import rank
 from koil.evaluation._workbench import runs
-from koil.evaluation._workbench.intervals import RowLuck
+from koil.evaluation._workbench.intervals import RowLuck, find_influences
 from koil.kernels import Gaussian
 from koil.policies import Policy
+from tests.evaluation.histories import FEATURES, payments
 from tests.samples import ring
 
 
@@ -42,7 +46,9 @@ def test_the_auc_is_that_of_the_learners_own_scores(monkeypatch):
     X, y = ring(600)
     model = KOILClassifier(kernel=Gaussian(0.5), budget=8)
     (result,) = compare((X, y), learners=[model], shuffle=False, scale=False, n_runs=1)
-    assert result.auc == pytest.approx(roc_auc_score(y, model.test_then_train(X, y)))
+    scores = model.test_then_train(X, y)
+    assert result.auc == pytest.approx(roc_auc_score(y, scores))
+    assert result.average_precision == pytest.approx(average_precision_score(y, scores))
     assert (result.n_vectors, result.interval) == (16, None)
     assert result.rows_per_second > 0
 
@@ -103,12 +109,14 @@ def test_the_luck_of_the_rows_is_their_variance_over_new_samples():
         scores = positive + rng.standard_normal((2, 200))
         luck = RowLuck(positive, 2)
         for run, candidate in np.ndindex(2, 2):
-            influences = runs._influences(positive, scores[candidate])
+            influences = find_influences(positive, scores[candidate])
             luck.add(run, candidate, np.arange(200), influences)
-        first, second = (runs.rank(positive, each).auc for each in scores)
-        differences.append(second - first)
+        first, second = (rank(positive, each) for each in scores)
+        differences.append(
+            [second.auc - first.auc, second.average_precision - first.average_precision]
+        )
         variances.append(luck.variance(1))
-    assert np.mean(variances) == pytest.approx(np.var(differences), rel=0.25)
+    assert np.mean(variances, 0) == pytest.approx(np.var(differences, 0), rel=0.25)
 
 
 def test_a_setting_applies_to_the_candidates_that_have_it():
@@ -139,6 +147,37 @@ def test_every_learner_takes_sparse_rows_and_any_kernel():
     assert all(len(result.streams["sparse"].history) for result in comparison)
 
 
+@pytest.mark.parametrize("delay", [0, "1d"])
+def test_a_raw_table_is_ranked_as_a_detector_ranks_it(delay):
+    frame = payments(2500)
+    X, y = frame[FEATURES], frame["fraud"].map({0: "ok", 1: "bad"})
+    model = Detector(positive="bad", random_state=0)
+    truth = rank(y, model.test_then_train(X, y, delay=delay), positive="bad")
+    options = {"n_rows": None, "budgets": [], "n_runs": 1, "delay": delay}
+    (given,) = compare((X[::-1], y[::-1]), learners=[model], **options)
+    assert given.in_detector
+    assert given.auc == pytest.approx(truth.auc, abs=0.025)
+    assert given.average_precision == pytest.approx(truth.average_precision, abs=0.06)
+    usual = compare((X.to_dict("records"), y), positive="bad", **options)
+    assert usual[0].auc == pytest.approx(given.auc, abs=0.01)
+    assert ("1d late" if delay else "instant") in str(usual)
+    assert "shuffled" not in str(usual)
+
+
+def test_policies_and_settings_reach_into_a_detector():
+    comparison = compare(
+        "drifting",
+        learners=[Detector("koil")],
+        policies=["fifo++", Nth(), "rs"],
+        settings={"memory_size": [10**6], "eta": [0.01]},
+        delay=20,
+        n_runs=1,
+    )
+    fifo, twin, other = comparison
+    assert fifo.auc == twin.auc != other.auc
+    assert fifo.n_vectors == 16
+
+
 def test_progress_counts_every_run():
     calls = []
     compare(policies=["rs", "fifo"], progress=lambda *call: calls.append(call))
@@ -148,8 +187,11 @@ def test_progress_counts_every_run():
 def test_warnings_name_their_cause():
     with pytest.warns(UserWarning, match=r"gamma=1.* on steady: Every similarity"):
         compare(kernels=[Gaussian(1e9)])
+
+
+def test_rows_sorted_by_class_must_be_shuffled():
     X, y = ring(300)
-    with pytest.warns(UserWarning, match="sorted by class"):
+    with pytest.raises(ValueError, match="sorted by class"):
         compare((X[np.argsort(y)], np.sort(y)), shuffle=False)
 
 
@@ -168,6 +210,8 @@ def test_warnings_name_their_cause():
         ({"streams": []}, "one or more"),
         ({"streams": np.eye(3)}, "one or more"),
         ({"streams": [np.eye(3)]}, "one or more"),
+        ({"delay": 5, "detector": False}, "Only a Detector waits"),
+        ({"learners": [Detector()], "scale": False}, "always scales"),
         ({"label": "y"}, "no file to read"),
     ],
 )
@@ -208,3 +252,10 @@ def test_the_pictures_show_the_results():
     with pytest.raises(ValueError, match="one of 'steady'"):
         plot.buffers_over_time(comparison, "drifting")
     pyplot.close("all")
+
+
+def test_the_asv_example_tracks_a_policy_in_a_detector():
+    example = Path(__file__).parents[2] / "examples/compiled/benchmarks/plugins.py"
+    tracked = runpy.run_path(str(example))["Weakest"]()
+    tracked.policy = "least-loss"  # its own is compiled elsewhere
+    assert 0 < tracked.track_error_in_a_detector("steady") < 0.6

@@ -5,7 +5,6 @@ import gzip
 import io
 import lzma
 import warnings
-from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +14,8 @@ import pytest
 from scipy import sparse
 
 import koil.io
-from koil.io._formats import Input
-from koil.io._options import Options
+from koil._records import plain_values
+from koil.io import DIALECT_OPTIONS, Chunk, Dialect, RawReader
 
 CSV = b"x,shop,y\n" + b"".join(
     b"%d.5,s%d,%d\n" % (i % 50, i % 3, i % 2) for i in range(99)
@@ -57,7 +56,7 @@ class Trickle:
 
 
 def as_file(data, size=None):
-    if isinstance(data, list | Path):
+    if isinstance(data, list | Path | io.IOBase):
         return data
     data = data.encode() if isinstance(data, str) else data
     return io.BytesIO(data) if size is None else Trickle(data, size)
@@ -109,15 +108,16 @@ def column(cells, separator=";"):
     return f"x{separator}y\n" + "".join(rows)
 
 
+def raw(data, size=None, **options):
+    """A reader that encodes nothing. It takes the options of a dialect, too."""
+    written = {name: options.pop(name) for name in DIALECT_OPTIONS if name in options}
+    return RawReader(as_file(data, size), Dialect(**written), **options)
+
+
 def parsed(data, size=None, **options):
-    """The parser's columns, as lists by name, before any encoding."""
-    with ExitStack() as closing:
-        table = Input(as_file(data, size), Options.of(**options), None, closing).table
-        chunks = list(table)
-    return {
-        name: [cell for chunk in chunks for cell in chunk.cells[place].to_pylist()]
-        for place, name in enumerate(table.header.names)
-    }
+    """The file's columns, as lists by name."""
+    rows = Chunk.concat(list(raw(data, size, **options))).rows
+    return {name: plain_values(rows.column(name)) for name in rows.names}
 
 
 def assert_same(result, expected):

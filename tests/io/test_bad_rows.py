@@ -1,14 +1,9 @@
 """Every parser can pass over a bad row, and no sample is larger than its bound."""
 
-from contextlib import ExitStack
-
 import pytest
 
-from koil.io import InputError, InputWarning
-from koil.io._formats import Input
-from koil.io._options import Options
-from koil.io._rows import peek
-from tests.io.files import as_file, read
+from koil.io import InputError, InputWarning, peek
+from tests.io.files import as_file, raw, read
 
 FORMATS = {
     "csv": ("x,t,y\n", "1,a,0\n", ["1,0", "1,a,b,0", '1,"a,0']),
@@ -21,10 +16,8 @@ FORMATS = {
 
 
 def chunks(text, size=None, **options):
-    with ExitStack() as closing:
-        source = text if isinstance(text, list) else as_file(text, size)
-        opened = Input(source, Options.of(**options), None, closing)
-        return list(opened.table), opened.report
+    reader = raw(text, size, **options)
+    return list(reader), reader.report
 
 
 def lines_of(parts):
@@ -49,7 +42,7 @@ def test_bad_rows_are_named_counted_and_skipped(format, size):
 @pytest.mark.parametrize("bad", ['1,"a', "1", "1," * 200])
 def test_the_first_row_may_be_the_bad_one(bad, monkeypatch):
     monkeypatch.setattr("koil.io._lines.MAX_LINE_BYTES", 100)
-    monkeypatch.setattr("koil.io._lines.BLOCK_BYTES", 50)
+    monkeypatch.setattr("koil.io._source.BLOCK_BYTES", 50)
     text = f'x,t,y\n{bad}\n1,"a",0\n2,b,1\n'
     with pytest.warns(InputWarning, match="line 2"):
         parts, _ = chunks(text, 7, label="y", skip_bad_rows=True)
@@ -74,13 +67,14 @@ def test_blank_lines_anywhere(format):
 
 @pytest.mark.parametrize("size", [None, 33])
 def test_a_sample_is_bounded_in_bytes(size, monkeypatch):
-    monkeypatch.setattr("koil.io._rows.SAMPLE_BYTES", 500)
+    monkeypatch.setattr("koil.io._chunks.SAMPLE_BYTES", 500)
     parts, _ = chunks("t,y\n" + ("a" * 99 + ",0\n") * 20, size, label="y")
     sample, stream = peek(iter(parts), 2000)
-    assert (len(sample.lines), len(lines_of(stream))) == (5, 20)
+    assert (len(sample.lines), len(lines_of(stream))) == (6, 20)
 
 
 def test_a_heavy_libsvm_sample_is_not_taken_for_the_whole_file(monkeypatch):
-    monkeypatch.setattr("koil.io._rows.SAMPLE_BYTES", 50)
+    monkeypatch.setattr("koil.io._chunks.SAMPLE_BYTES", 50)
+    monkeypatch.setattr("koil.io._libsvm.SAMPLE_BYTES", 50)
     result = read("0 1:1 9:1\n" * 5 + "1 0:2 20:3\n")
     assert result.X[-1].sum() == 5

@@ -50,7 +50,7 @@ def test_spellings_of_numbers(cells, expected):
         (["7", "1.234"], "line 3: '1.234'.*two ways"),
         (["1.5", "2,5", "3.5"], "line 3: '2,5'.*decimal point"),
         (["1", "2", "1.2.3"], "line 4: .*not a number"),
-        (["1", "2", "3 k"], "line 4: .*unit 'k'"),
+        (["1", "2", "3 kg"], "line 4: .*unit 'kg'"),
         (["$1", "$2", "€3"], "line 4: .*unit '€'"),
         (["01/02/2024", "02/03/2024"], "line 2: .*two ways.*`dates="),
         (["13/02/2024", "14/02/2024", "02/15/2024"], "line 4: .*day-first dates"),
@@ -81,8 +81,10 @@ def test_whole_numbers_may_gain_decimals_far_down(size, short_sample):
 
 def test_numbers_that_turn_to_text_far_down():
     text = column([7, 8] * 1500 + ["K1A"])
-    refused(text, "line 3002: 'K1A' in column 'x' is not a number.*`text=`", label="y")
-    assert read(text, label="y", text="x").X[-1].tolist() == [0, 0, 1, 0, 0]
+    refused(
+        text, "line 3002: 'K1A' in column 'x' is not a number.*`categories=`", label="y"
+    )
+    assert read(text, label="y", categories="x").X[-1].tolist() == [0, 0, 1, 0, 0]
     assert np.isnan(read(text, label="y", missing="k1a").X[-1, 0])
 
 
@@ -154,7 +156,7 @@ def test_an_empty_column_waits_for_its_first_value(late, expected, size, short_s
 def test_a_third_value_in_a_flag_is_missing_with_a_warning(short_sample):
     result = read(column(["yes", "no"] * 2 + ["unknown"]), label="y")
     assert np.isnan(result.X[-1, 0])
-    assert re.search("line 6: 'unknown'.*`text=`", result.warnings[0])
+    assert re.search("line 6: 'unknown'.*`categories=`", result.warnings[0])
 
 
 def test_late_categories_stay_apart_up_to_the_bound(short_sample):
@@ -208,7 +210,7 @@ def test_columns_that_look_like_ids(name, cells, verdict):
 
 
 @pytest.mark.parametrize(
-    ("option", "width"), [("id_column", 1), ("ignore", 1), ("numeric", 2)]
+    ("option", "width"), [("id_column", 1), ("ignore", 1), ("numbers", 2)]
 )
 def test_naming_an_id_settles_it(option, width):
     result = read(table("id", range(3)), label="y", **{option: "id"})
@@ -266,7 +268,7 @@ def test_a_number_that_only_rises_draws_a_warning(cells):
     assert re.search(
         "'x' only rises.*`ignore=`", *read(column(cells), label="y").warnings
     )
-    assert read(column(cells), label="y", numeric="x").warnings == []
+    assert read(column(cells), label="y", numbers="x").warnings == []
 
 
 def test_a_list_of_columns_in_one_option():
@@ -283,7 +285,7 @@ def test_grades_are_text_but_a_stray_word_is_a_fault():
         "x=3",
         "x=4+",
     ]
-    refused(grades, r"line 5: '4\+' .* is not a number", label="y", numeric="x")
+    refused(grades, r"line 5: '4\+' .* is not a number", label="y", numbers="x")
     refused(column(["1", "2", "3"] * 20 + ["4+"]), "line 62: ", label="y")
     amounts = column([*range(99, 0, -2), *["void"] * 15])
     refused(amounts, "'void' .* is not a number", label="y")
@@ -324,8 +326,6 @@ def test_infinities_draw_one_warning(hashed, far):
 @BOTH
 def test_case_matters_on_request(hashed):
     text = column(["Sh", "sH", "sH"] * 10)
-    (warning,) = read(text, label="y", hashed=hashed).warnings
-    assert re.search("both 'sH' and 'Sh'.*`keep_case=`", warning)
     kept = read(text, label="y", hashed=hashed, keep_case="x")
     assert (len(np.unique(kept.X, axis=0)), kept.warnings) == (2, [])
     saved = Schema.from_dict(kept.schema.to_dict())

@@ -1,12 +1,8 @@
 """The text formats that declare their columns: ARFF, KEEL and Zeek's logs."""
 
-from contextlib import ExitStack
-
 import pytest
 
-from koil.io._formats import Input
-from koil.io._options import Options
-from tests.io.files import as_file, parsed, read, refused
+from tests.io.files import parsed, raw, read, refused
 
 WEKA = r"""% A note, with 'quotes' and commas
 @RELATION 'two pumps'
@@ -52,11 +48,6 @@ ZEEK_COLUMNS = {
 }
 
 
-def table_of(text):
-    with ExitStack() as closing:
-        return Input(as_file(text), Options(), None, closing).table
-
-
 @pytest.mark.parametrize("size", [None, 5])
 def test_arff(size):
     assert parsed("% A long note\n" * 150 + WEKA, size) == {
@@ -67,16 +58,31 @@ def test_arff(size):
         "broken": ["no", "yes", "no", "no"],
     }
     assert read(WEKA, size, label="broken").lines == [11, 12, 13, 14]
-    assert 1 in table_of(WEKA).declared
+    assert "it's" in raw(WEKA).origin.declared
+
+
+@pytest.mark.parametrize(
+    ("pattern", "cell", "expected"),
+    [
+        ("MM/dd/yyyy HH:mm", "02/01/2024 09:30", "2024-02-01 09:30:00"),
+        ("d MMM yy h:mm a", "1 Feb 24 9:30 PM", "2024-02-01 21:30:00"),
+        ("yyyyMMdd'T'HHmmssZ", "20240201T093000+0100", "2024-02-01 09:30:00+01:00"),
+        ("dd.MM.yyyy", "30.02.2024", "30.02.2024"),
+        ("yyyy-ww", "2024-05", "2024-05"),
+    ],
+)
+def test_arff_dates_follow_their_pattern(pattern, cell, expected):
+    text = f'@attribute seen date "{pattern}"\n@data\n"{cell}"\n'
+    assert parsed(text) == {"seen": [expected]}
 
 
 def test_keel():
-    assert parsed(KEEL.replace("\n", "\r\n")) == {
+    assert parsed(KEEL.replace("\n", "\r\n").replace("@outputs", "%")) == {
         "Flow": [5.25, None],
         "Age": [3, 4],
         "Class": ["negative", "positive"],
     }
-    assert table_of(KEEL).label == "Class"
+    assert raw(KEEL).label == "Class"
 
 
 @pytest.mark.parametrize(

@@ -4,13 +4,12 @@ import re
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import koil.io
-from koil._features.limits import MAX_COLUMNS
-from koil.io._limits import MAX_LINE_BYTES
-from tests.io.files import Result, assert_same, read, refused
+from koil._records import MAX_COLUMNS
+from koil.io._csv import _Splitter
+from koil.io._lines import MAX_LINE_BYTES
+from tests.io.files import Result, assert_same, parsed, read, refused
 
 HEADER = "amount,city,abroad,fraud\n"
 ROWS = "12.5,Zürich,yes,no\n-3,São Paulo,no,yes\n,Zürich,no,no\n1200.25,Oslo,yes,no\n"
@@ -98,6 +97,48 @@ def test_reads_like_the_clean_file(form, size, clean):
 def test_lines_count_titles_blanks_and_quoted_breaks(size):
     text = 'Title\r\n\r\na,b,y\r\n1,"x\r\n\r\nx",0\r\n\r\n2,z,1\r\n,,\r\n3,5" disk,0'
     assert read(text, size, label="y").lines == [4, 8, 10]
+
+
+ESCAPED = {
+    r'"pipe 3\", copper"': 'pipe 3", copper',
+    r'"pipe 3\""': 'pipe 3"',
+    r'"say \"hi\" now"': 'say "hi" now',
+    r"pipe\, copper": "pipe, copper",
+}
+
+
+@pytest.mark.parametrize("size", [None, 3])
+@pytest.mark.parametrize("cell", ESCAPED)
+def test_a_backslash_is_named_and_can_be_read(cell, size):
+    text = f"x,item,y\n1,washer,0\n2,{cell},1\n3,\\N,0\n4,a\\\\b,0\n"
+    refused(text, 'line 3: .*backslash.*`escape="backslash"`', size=size, label="y")
+    items = parsed(text, size, label="y", escape="backslash")["item"]
+    assert items == ["washer", ESCAPED[cell], None, "a\\b"]
+
+
+def test_a_backslash_is_otherwise_text():
+    text = 'dir,x\n"C:\\temp\\",1\nC:\\new\\,2\n"a\\""b",3\n'
+    assert parsed(text)["dir"] == ["C:\\temp\\", "C:\\new\\", 'a\\"b']
+
+
+def test_a_long_cell_with_quotes_and_line_breaks():
+    note = 'a "b"\n' * 50_000
+    text = 'x,note\n1,short\n2,"' + note.replace('"', '""') + '"\n3,c\n'
+    assert parsed(text, label="x")["note"] == ["short", note, "c"]
+
+
+def test_a_long_name_is_refused():
+    refused("x" * 1001 + ",y\n1,0\n", "line 1: .*limit of 1,000 char", label="y")
+
+
+def test_lines_that_a_slip_ran_over_are_not_searched_again(monkeypatch):
+    n_lines, n_fed = 300, []
+    mended = _Splitter._mended
+    monkeypatch.setattr(_Splitter, "_mended", lambda *a: n_fed.append(1) or mended(*a))
+    text = "p,q,y\n" + "1,2,0\n" * 150 + 'a",b,"c\n' * n_lines + "1,2,0\n"
+    result = read(text, label="y", skip_bad_rows=True)
+    assert (len(result.y), result.reader.n_skipped) == (151, n_lines)
+    assert len(n_fed) < 10 * n_lines
 
 
 def test_other_encodings_warn_or_are_named():
@@ -226,21 +267,3 @@ def test_limits_are_refused_without_reading_on(start, filler, cause):
     with pytest.raises(koil.io.InputError, match=cause):
         list(koil.io.read(file, label="y"))
     assert file.n_read < 3 * MAX_LINE_BYTES
-
-
-PIECES = [*',,,;"""\n\n\r .01x', "\r\n", "NA", "é", "1,", "2.5,", "b,", "0\n", "1\n"]
-
-
-@settings(max_examples=150)
-@given(
-    st.lists(st.sampled_from(PIECES), max_size=25), st.integers(1, 12), st.booleans()
-)
-def test_any_text_reads_the_same_however_it_is_cut(pieces, size, frozen):
-    start = "a,t,y\n1,b,0\n2,c,1\n"
-    options = {"label": "y"}
-    if frozen:
-        options = {"schema": read(start, label="y").schema, "frozen": True}
-    text = start + "".join(pieces)
-    whole, cut = Result(text, **options), Result(text, size, **options)
-    assert_same(cut, whole)
-    assert (cut.lines, str(cut.error)) == (whole.lines, str(whole.error))

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import koil.io
-from koil._features.limits import MAX_INDEX
+from koil._records import MAX_INDEX
 from tests.io.files import Result, as_file, assert_same, read, refused
 
 UNTIDY = (
@@ -40,9 +40,10 @@ def test_the_base_is_fixed_at_training():
     from_zero = read("1 0:5 2:6\n0 1:1\n").schema
     assert read("1 1:7\n", schema=from_zero, frozen=True).X.tolist() == [[0, 7, 0]]
     from_one = read("1 1:5 2:6\n").schema
-    result = read("1 0:3 1:7\n", schema=from_one, frozen=True)
-    assert result.X.tolist() == [[7, 0]]
-    assert "count from 0" in result.warnings[0]
+    text = "1 1:2\n1 0:3 1:7\n"
+    refused(text, "line 2: .*from 0.*`index_base=1`", schema=from_one, frozen=True)
+    result = read(text, schema=from_one, frozen=True, index_base=1)
+    assert result.X.tolist() == [[2, 0], [7, 0]]
 
 
 def test_an_index_wider_than_the_model_is_left_out_with_a_warning():
@@ -57,10 +58,15 @@ def test_there_is_room_for_late_indices(early, late, short_sample):
     assert (result.X[-1, 0], result.X[-1, late], result.warnings) == (2, 3, [])
 
 
-def test_dense_rows_get_no_spare_room_unless_asked(short_sample):
-    text = "0 1:1 2:1\n" * 5 + "1 1000000:3\n"
-    assert read(text).schema.n_features == 3
-    assert read(text, n_features=10**6).batches[-1].X[-1, 10**6] == 3
+def test_no_late_index_is_lost_in_training(short_sample, tmp_path):
+    dense = "0 1:1 2:1\n" * 5
+    assert read(dense).schema.n_features == 3
+    text, path = dense + "1 qid:7 1000000:3 # 2000000:1\n", tmp_path / "late.svm"
+    path.write_text(text)
+    for result in (read(path), read(text, n_features=10**6)):
+        assert result.schema.n_features == 10**6 + 1
+        assert result.batches[-1].X[-1, 10**6] == 3
+    refused(text, "line 6: index 1000000 .*`n_features=`")
 
 
 def test_labels_may_be_words_or_absent():
@@ -163,9 +169,9 @@ def test_a_table_is_not_scored_as_labels_alone(table):
 
 
 @pytest.mark.parametrize("size", [None, 20])
-def test_rows_too_heavy_for_a_detector_to_keep(size, monkeypatch):
-    monkeypatch.setattr("koil.io._sparse.MAX_RECENT_VALUES", 5)
-    monkeypatch.setattr("koil.io._sparse.RECENT_ROWS", 3)
+def test_rows_too_heavy_for_a_detector_to_keep(size, monkeypatch, short_sample):
+    monkeypatch.setattr("koil.io._libsvm.MAX_RECENT_VALUES", 5)
+    monkeypatch.setattr("koil.io._libsvm.RECENT_ROWS", 3)
     text = "0 1:1\n1 1:1 2:1\n" * 4 + "0 1:1 2:1 3:1\n"
     result = Result(text, size, hashed=True)
     assert re.search("line 9: .*limit of 5 values in 3 rows", str(result.error))

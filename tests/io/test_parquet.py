@@ -1,8 +1,8 @@
 """Parquet's types, stored indexes, damage and long cells."""
 
 import io
+import json
 import uuid
-from contextlib import ExitStack
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -11,9 +11,16 @@ import pyarrow as pa
 import pytest
 
 from koil.io import InputError
-from koil.io._formats import Input
-from koil.io._options import Options
-from tests.io.files import PARQUET, Result, assert_same, parquet, parsed, read, refused
+from tests.io.files import (
+    PARQUET,
+    Result,
+    assert_same,
+    parquet,
+    parsed,
+    raw,
+    read,
+    refused,
+)
 
 
 def test_parquet_types_read_like_their_text():
@@ -84,10 +91,8 @@ def test_ids_keep_their_text():
 
 def test_odd_types_are_read_or_left_out_by_name():
     left_out = {
-        "raw": pa.array([b"\xff", None]),
-        "interval": pa.array([b"\xff" * 12] * 2, pa.binary(12)),
-        "coded": pa.array([b"\xff", b"a"]).dictionary_encode(),
-        "point": pa.array([{"x": 1}, None]),
+        "image": pa.array([bytes(3000), b"\xff" * 3000]),
+        "points": pa.array([[{"x": 1, "z": 2}], None]),
         "pairs": pa.array([[("a", 1)], []], pa.map_(pa.string(), pa.int8())),
         "vector": pa.array([[1, 2], [3, 4]], pa.list_(pa.int8(), 2)),
     }
@@ -95,6 +100,110 @@ def test_odd_types_are_read_or_left_out_by_name():
     result = read(parquet(left_out | {"point.x": half, "y": [0, 1]}), label="y")
     assert result.X.tolist() == [[0.5], [2.5]]
     assert all(f"'{name}'" in " ".join(result.warnings) for name in left_out)
+
+
+def test_binary_cells_are_text():
+    names = [b"shop", b"phone", None, b"shop"]
+    columns = {
+        "plain": pa.array(names),
+        "coded": pa.array(names).dictionary_encode(),
+        "large": pa.array(names, pa.large_binary()),
+        "fixed": pa.array([b"CH", b"DE", None, b"CH"], pa.binary(2)),
+        "digest": pa.array([b"\xff\x01", b"\xfe\x01", None, b"\xff\x01"]),
+        "y": [0, 1, 0, 1],
+    }
+    result = read(parquet(columns), label="y")
+    assert {"plain=phone", "coded=shop", "large=shop", "fixed=de"} < {
+        *result.schema.feature_names
+    }
+    assert result.X[:, -5:-3].tolist() == [[1, 0], [0, 1], [0, 0], [1, 0]]
+
+
+def test_structs_have_dotted_names_as_in_json():
+    records = [
+        {
+            "after": {"tags": [1], "card": {"age": i * 7 % 5 + 0.5}, "fraud": i % 2},
+            "x": 0.5,
+        }
+        for i in range(20)
+    ]
+    records[3]["after"]["card"] = None
+    text = "".join(json.dumps(record) + "\n" for record in records)
+    result = read(parquet(pa.Table.from_pylist(records)), label="after.fraud")
+    assert result.schema.feature_names == ["after.card.age", "x"]
+    assert_same(result, read(text, label="after.fraud"))
+
+
+def test_a_file_of_nothing_but_lists():
+    with pytest.warns(UserWarning), pytest.raises(InputError, match="no column holds"):
+        parsed(parquet({"tags": [[1], [2]]}))
+
+
+@pytest.mark.parametrize("as_int96", [False, True])
+@pytest.mark.parametrize("zone", [None, "UTC", "America/New_York"])
+def test_far_dates_are_read_as_written(as_int96, zone):
+    times = pa.array([datetime.max, datetime.min, datetime(2024, 1, 31, 9), None])
+    data = parquet(
+        {"at": times.cast(pa.timestamp("us", zone))},
+        use_deprecated_int96_timestamps=as_int96,
+    )
+    written = ["9999-12-31 23:59:59", "0001-01-01 00:00:00", "2024-01-31 09:00:00"]
+    assert parsed(data) == {"at": [*written, None]}
+
+
+@pytest.mark.parametrize("unit", ["s", "ms", "us", "ns"])
+def test_a_day_may_end_at_24_hours(unit):
+    a_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[unit]
+    is_short = a_second <= 1000
+    ticks = [86_400 * a_second, 34_215 * a_second, None]
+    cells = pa.array(ticks, pa.int32() if is_short else pa.int64())
+    data = parquet({"at": cells.view((pa.time32 if is_short else pa.time64)(unit))})
+    assert parsed(data) == {"at": ["24:00:00", "09:30:15", None]}
+
+
+def test_whole_decimals_keep_every_digit():
+    cards = [4 * 10**18 + i % 7 for i in range(60)]
+    y = [i % 2 for i in range(60)]
+    as_decimals = pa.array(map(Decimal, cards), pa.decimal128(38, 0))
+    result = read(parquet({"card": as_decimals, "y": y}), label="y", hashed=True)
+    assert_same(result, read(parquet({"card": cards, "y": y}), label="y", hashed=True))
+    assert len(np.unique(result.X)) == 7
+
+
+def test_ids_that_became_floats():
+    columns = {"ref": [12345678901.0, None], "x": [0.5, 1.5], "y": [0, 1]}
+    assert read(parquet(columns), label="y", id_column="ref").ids == ["12345678901", ""]
+    rounded = parquet(columns | {"ref": [1.0, 4e18]})
+    refused(rounded, "row 2: .*lost digits", label="y", id_column="ref")
+
+
+@pytest.mark.parametrize("frequency", ["D", "M", "Q", "W"])
+def test_periods_are_read_as_in_a_frame(frequency):
+    pd = pytest.importorskip("pandas")
+    periods = pd.PeriodIndex(["2024-01-31", None, "2025-06-01"], freq=frequency)
+    frame = pd.DataFrame({"p": periods})
+    expected = {"p": [str(periods[0]), None, str(periods[2])]}
+    assert parsed(frame.to_parquet()) == expected
+    # A process in which pandas has written no Parquet sees only a note on the field.
+    pa.unregister_extension_type("pandas.period")
+    try:
+        assert parsed(frame.to_parquet()) == expected
+    finally:
+        pa.register_extension_type(pa.array(frame["p"]).type)
+
+
+def test_integers_of_128_bits(monkeypatch):
+    pl = pytest.importorskip("polars", "1.30")
+    values, file = [2**100 + 1, -2, None], io.BytesIO()
+    pl.DataFrame({"x": pl.Series(values, dtype=pl.Int128)}).write_parquet(file)
+    assert parsed(file.getvalue()) == {"x": [str(2**100 + 1), "-2", None]}
+    monkeypatch.setattr("koil.io._parquet.find_spec", lambda _: None)
+    refused(file.getvalue(), "128-bit integers, which only polars", label="x")
+
+
+def test_a_name_is_refused_before_it_is_joined_to_its_fields():
+    fields = pa.array([{f"f{i}": 1 for i in range(100)}])
+    refused(parquet({"k" * 2000: fields, "y": [1]}), "limit of 1,000", label="y")
 
 
 def test_only_an_index_with_a_name_is_a_column():
@@ -145,10 +254,9 @@ def test_a_type_that_was_changed_in_the_footer():
 def test_batches_of_long_cells_are_short(use_dictionary, monkeypatch):
     monkeypatch.setattr("koil.io._parquet.BATCH_BYTES", 100_000)
     columns = {"note": ["a" * 5_000, "b" * 5_000] * 100}
-    with ExitStack() as closing:
-        file = io.BytesIO(parquet(columns, use_dictionary=use_dictionary))
-        sizes = [c.cells.nbytes for c in Input(file, Options(), None, closing).table]
-    assert max(sizes) < 110_000 < 1_000_000 < sum(sizes)
+    chunks = raw(parquet(columns, use_dictionary=use_dictionary))
+    sizes = [chunk.row_sizes().sum() for chunk in chunks]
+    assert max(sizes) < 110_000 < 1_000_000 <= sum(sizes)
 
 
 def test_a_page_that_may_be_huge_is_refused(monkeypatch):

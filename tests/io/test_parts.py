@@ -12,7 +12,7 @@ from tests.io.files import CSV, LIBSVM, assert_same, parquet, parsed, read, refu
 def folder(tmp_path):
     def write(files):
         for name, data in files.items():
-            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_bytes(data)
         return tmp_path
 
@@ -84,11 +84,34 @@ def test_a_fault_names_its_part(folder, data, message):
     refused(folder({"a": CSV, "b": data}), message, label="y", positive=1)
 
 
-def test_what_is_left_out_draws_a_warning(folder):
-    path = folder({"day=1/a": CSV, "day=2/a": b"x,shop,fee,y\n1,s1,2,0\n"})
-    folders, columns = read(path, label="y").warnings
-    assert "'day'" in folders
-    assert "'fee'" in columns
+def test_a_later_part_may_bring_a_column(folder, short_sample):
+    path = folder({"a": CSV, "b": b"x,fee,shop,y\n1,2.5,s1,0\n", "c": CSV})
+    assert parsed(path)["fee"] == [None] * 99 + ["2.5"] + [None] * 99
+    (warning,) = read(path, label="y").warnings  # A matrix cannot grow wider.
+    assert "'fee'" in warning
+
+
+def test_options_and_models_may_name_a_later_part_s_column(folder):
+    path = folder({"a": CSV, "b": b"x,fee,shop,y\n1,2.5,s1,0\n"})
+    first = read(path, label="y", numbers="Fee")
+    assert first.X[-1, -1] == 2.5
+    assert_same(read(path, schema=first.schema, frozen=True), first)
+    refused(path / "a", "lacks: 'Fee'", schema=first.schema, frozen=True)
+    assert "fee" not in parsed(path, ignore=["fee"])
+
+
+@pytest.mark.parametrize(
+    "data", [b"x\ty\n1\t0\n", b'{"x": 1, "y": 0}', parquet({"x": [1], "y": [0]})]
+)
+def test_keys_in_the_names_of_folders_are_columns(folder, data):
+    names = ["city=S%C3%A3o%20Paulo", "city=__HIVE_DEFAULT_PARTITION__"]
+    path = folder({f"run=1/{name}/part": data for name in names}) / "run=1"
+    columns = parsed(path)
+    assert (list(columns), columns["city"]) == (["x", "y", "city"], ["São Paulo", None])
+    part = path / names[0] / "part"
+    assert list(parsed(part)) == ["x", "y"]
+    schema = read(path, label="y").schema
+    assert read(part, schema=schema).X.tolist() == read(path, label="y").X[:1].tolist()
 
 
 def test_folders_that_are_refused(folder):

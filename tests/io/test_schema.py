@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from koil._features import Classes, Encoder, as_table, infer_schema
+from koil._records import Classes, Encoder, as_table, infer_schema
 from koil.io import Schema
 from tests.io.files import Result, assert_same, read, refused
 
@@ -61,7 +61,9 @@ def through_json(schema):
 
 
 def test_version_1(schema, short_sample):
-    assert read(TEXT, label="y").schema.to_dict() == VERSION_1
+    learned = read(TEXT, label="y").schema.to_dict()
+    assert learned | {"layout": 0} == VERSION_1 | {"layout": 0}
+    assert learned["layout"].items() >= VERSION_1["layout"].items()
     result = read(HEADER + "1,250;d;02/01/1970;1\n", schema=schema, frozen=True)
     assert result.X.tolist() == [[1.25, 0, 0, 0, 1, 0, 1, 4]]
     assert schema.describe()[0] == "price: number in €"
@@ -103,7 +105,7 @@ def test_a_frozen_schema_does_not_change(schema):
 
 
 def test_options_must_agree_with_a_schema(schema):
-    again = {"label": "Y", "positive": "+1", "text": "city", "ignore": "note"}
+    again = {"label": "Y", "positive": "+1", "categories": "city", "ignore": "note"}
     assert_same(read(TEXT, schema=schema, **again), read(TEXT, schema=schema))
     for name, value in {"label": "city", "positive": 0, "ignore": "price"}.items():
         with pytest.raises(ValueError, match=f"`{name}=` differs"):
@@ -189,5 +191,5 @@ def test_a_schema_from_python_resumes_from_a_file():
         result = read(text, schema=through_json(known), label="y", positive="bad")
         np.testing.assert_array_equal(result.X, expected)
         assert (result.y, result.schema.label) == ([0, 1], "y")
-    with pytest.raises(ValueError, match="'city', is one of the features"):
+    with pytest.raises(ValueError, match="'City', is one of the features"):
         read(text, schema=schema, label="city", positive="a")

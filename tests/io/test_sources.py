@@ -16,7 +16,6 @@ import pyarrow as pa
 import pytest
 
 import koil.io
-from koil.io._source import ending_when
 from tests.io.files import (
     COMPRESS,
     CSV,
@@ -77,9 +76,7 @@ def test_a_stalled_pipe_can_be_ended_with_its_whole_rows(compression, unfinished
     out, into = os.pipe()
     with open(out, "rb") as pipe, open(into, "wb", 0) as writer:
         writer.write(packer(compression)(CSV + unfinished))
-        with ending_when(lambda: True):
-            X, _, _ = koil.io.load(pipe, label="y")
-    np.testing.assert_array_equal(X, read(CSV, label="y").X)
+        assert parsed(pipe, should_stop=lambda: True) == parsed(CSV)
 
 
 @pytest.mark.parametrize("compression", ["gzip", "bzip2", "xz"])

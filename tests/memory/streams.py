@@ -1,10 +1,12 @@
 """Encoded streams for the memory's tests, and ways to run a ranker over them."""
 
+import pickle
+
 import numpy as np
 
-from koil._features.fields import Field, Role
-from koil._rankers.base import Lessons
-from koil._rankers.remembering import RememberingRanker
+from koil._model.base import Lessons
+from koil._model.remembering import RememberingRanker
+from koil._records import Encoder, Field, Hints, Role, as_table, infer_schema
 
 
 def table(**columns):
@@ -53,6 +55,10 @@ def make_ranker(fields, X, learner="bayesian", **options):
     return RememberingRanker(fields, X[:500], learner, random_state=0, **options)
 
 
+def reopened(ranker):
+    return pickle.loads(pickle.dumps(ranker))
+
+
 def replay(ranker, X, y, delay, *, edges=(), weights=None, between=lambda r: r):
     """Learn row i after row i + delay is scored; return the scores and the traces.
 
@@ -70,3 +76,13 @@ def replay(ranker, X, y, delay, *, edges=(), weights=None, between=lambda r: r):
         traces = np.vstack([traces, new]) if start else new
         ranker = between(ranker)
     return np.concatenate(scores), traces
+
+
+def encoded(records, y):
+    """Fields, a matrix and labels from one batch of a stream of `koil.datasets`."""
+    schema = infer_schema(as_table(records[:2000]), Hints())
+    return (
+        schema.fields,
+        Encoder(schema).encode(as_table(records)),
+        y.astype(np.uint8),
+    )

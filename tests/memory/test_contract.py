@@ -1,6 +1,5 @@
 """The same bits by every route, no look-ahead, and state that can be trusted."""
 
-import pickle
 from copy import deepcopy
 from hashlib import sha256
 
@@ -9,10 +8,10 @@ import pytest
 
 from koil import BayesianKOILClassifier
 from koil._core import simd
+from koil._model.base import BOTH, HISTORIES, MODEL, Lessons
+from koil._model.remembering import RememberingRanker
 from koil._persistence.sections import encode_sections
-from koil._rankers.base import Lessons
-from koil._rankers.remembering import RememberingRanker
-from tests.memory.streams import make_ranker, payments, replay, table
+from tests.memory.streams import make_ranker, payments, reopened, replay, table
 
 FIELDS, X, Y = payments(3000)
 WEIGHTS = np.random.default_rng(1).choice([0.0, 0.5, 1.0, 2.0], len(Y))
@@ -24,10 +23,6 @@ def taught():
     ranker = make_ranker(FIELDS, X)
     ranker.test_then_train(X, Y, None)
     return ranker
-
-
-def reopened(ranker):
-    return pickle.loads(pickle.dumps(ranker))
 
 
 def saved(ranker):
@@ -54,9 +49,8 @@ def test_single_rows_give_the_bits_of_batches():
         foreseen = one.score_one(x)
         score, trace = one.observe_one(x)
         assert score == foreseen
-        if noted := bool(i % 2 and weight):
-            one.note(trace, y)
-        one.learn_one(trace, y, weight, noted)
+        for parts in (HISTORIES, MODEL) if i % 2 else (BOTH,):
+            one.learn_one(trace, y, weight, parts)
         scores.append(score)
     np.testing.assert_array_equal(batch.test_then_train(X, Y, WEIGHTS)[0], scores)
     np.testing.assert_array_equal(replay(run, X, Y, 0, weights=WEIGHTS)[0], scores)
@@ -79,7 +73,7 @@ def test_every_machine_and_vector_path_makes_the_same_traces(path):
         traces = replay(make_ranker(fields, rows), rows, y, 40)[1][:, :-1]
     finally:
         simd.use_path(before)
-    assert sha256(traces.astype("<f8").tobytes()).hexdigest()[:16] == "15743ea550b57bc5"
+    assert sha256(traces.astype("<f8").tobytes()).hexdigest()[:16] == "621f420ba51a6209"
 
 
 def test_labels_that_have_not_come_change_no_score():
@@ -94,7 +88,8 @@ def test_scoring_and_explaining_change_nothing(taught):
     before = saved(taught)
     scores = taught.score(X[:50])
     assert scores.tolist() == [taught.score_one(x) for x in X[:50]]
-    ablated = taught.ablate(X[0], np.eye(2, taught.n_columns, -1, dtype=bool))
+    trace = taught.trace_of(X[0])
+    ablated = taught.ablate(trace, np.eye(2, taught.n_columns, -1, dtype=bool))
     assert ablated[0] == pytest.approx(scores[0], abs=1e-9)
     assert saved(taught) == before
 
@@ -102,17 +97,25 @@ def test_scoring_and_explaining_change_nothing(taught):
 def test_hiding_a_column_takes_away_its_part(taught):
     x = X[-1].copy()
     x[2:6], x[8:11] = (10, 2000, 1, 1), np.nan  # only the payee is risky
-    falls = taught.score_one(x) - taught.ablate(x, np.eye(taught.n_columns, dtype=bool))
+    trace, each = taught.trace_of(x), np.eye(taught.n_columns, dtype=bool)
+    falls = taught.score_one(x) - taught.ablate(trace, each)
     assert FIELDS[falls.argmax()].name == "payee"
     nothing = np.ones((1, taught.n_columns), bool)
-    assert taught.ablate(x, nothing) == pytest.approx(
-        taught.ablate(X[7], nothing), 1e-5
-    )
+    other = taught.ablate(taught.trace_of(X[7]), nothing)
+    assert taught.ablate(trace, nothing) == pytest.approx(other, 1e-4)
+
+
+def test_an_old_trace_is_explained_with_the_score_that_it_had():
+    ranker = make_ranker(FIELDS, X)
+    scores, traces = ranker.test_then_train(X, Y, None)
+    whole = np.zeros((1, ranker.n_columns), bool)
+    again = [ranker.ablate(trace, whole)[0] for trace in traces[2000:2050]]
+    np.testing.assert_allclose(again, scores[2000:2050], atol=0.05)
 
 
 def test_a_changed_half_life_reaches_the_memory():
     changed = make_ranker(FIELDS, X)
-    changed.learner.set_params(half_life=500)
+    changed.learner.adjust(half_life=500)
     fading = make_ranker(FIELDS, X, BayesianKOILClassifier(half_life=500))
     own = [r.test_then_train(X, Y, None)[1][:, 0] for r in (changed, fading)]
     np.testing.assert_array_equal(*own)

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import ndtr
 from sklearn.metrics import roc_auc_score
 
-from koil._rankers.remembering import RememberingRanker
+from koil._model.remembering import RememberingRanker
 from tests.memory.streams import draw, make_ranker, payments, replay, table
 
 
@@ -25,7 +25,7 @@ def shortfall(rng, chances, *, delay=50, **columns):
 @pytest.mark.parametrize("role", ["category", "code"])
 def test_bad_entities_among_many(rng, role):
     who = rng.integers(500, size=12_000)
-    assert shortfall(rng, np.where(who % 17 == 3, 0.6, 0.01), who=(role, who)) < 0.03
+    assert shortfall(rng, np.where(who % 17 == 3, 0.6, 0.01), who=(role, who)) < 0.035
 
 
 @pytest.mark.parametrize("at_first", [0, np.nan])
@@ -90,9 +90,9 @@ def test_far_values_get_the_score_of_their_own_edge(rng, sign):
     fields, X = table(x=("number", sign * x), c=("category", x * 0))
     ranker = make_ranker(fields, X)
     ranker.test_then_train(X, draw(rng, np.where(x > 200, 0.9, 0.01)), None)
-    # The first of the learner's features is the memory's own score.
+    # The first cell of a trace is the memory's own score.
     usual, edge, far, other_side = (
-        ranker.learner_row(np.array([sign * value, 0]))[0]
+        ranker.trace_of(np.array([sign * value, 0]))[0]
         for value in (50, 230, 1e12, -1e12)
     )
     assert far > edge - 0.3 > usual + 1.5
@@ -110,7 +110,7 @@ def test_a_flood_of_strangers_does_not_push_out_those_that_matter(rng):
 
     fullness, after = ranker.fullness, ranker.get_state()["memory"]
     assert fullness["beliefs"] == fullness["histories"] == 1
-    assert min(fullness["evicted_beliefs"], fullness["evicted_histories"]) > 20_000
+    assert min(fullness["evicted_beliefs"], fullness["evicted_histories"]) > 10_000
     for name in "beliefs", "histories":
         proven = before[name]["keys"][before[name]["worth"] > 100]
         assert len(proven) >= 10

@@ -103,6 +103,24 @@ class ReferenceBayesian:
             self.evidence *= self.retention(8 * 32)
         self.draw = self.rng.random()
 
+    def take_back(self, x, y, weight=1.0):
+        self.catch_up()
+        u = self.covariance(self.rows, x[None])[:, 0]
+        d, mean = self.times_C(u), u @ self.a
+        variance = u @ d + 1e-9 * self.prior(x[None]).item()
+        at_first = u @ np.linalg.solve(self.prior(self.rows), u)
+        most = max(min(at_first, 3 * variance), variance)
+        # The mean and variance from which this label would lead to today's.
+        m, v = mean, variance
+        for _ in range(16 if y * mean >= -5 else 0):
+            q, r = probit_step(y, m, v, weight)
+            m, v = mean - v * q, min(variance / (1 + v * r), most)
+        self.a = self.a + (m - mean) / variance * d
+        self.S = self.S + (v - variance) / variance**2 * np.outer(d, d)
+        stored = np.flatnonzero((self.rows == x).all(axis=1) & (self.labels == y))
+        if len(stored):
+            self.remove(stored[-1])
+
     def forget(self):
         """The level, which is the mean of the stored rows' scores, fades slowly."""
         K, even = self.prior(self.rows), np.full(len(self.a), 1 / len(self.a))

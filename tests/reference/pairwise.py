@@ -104,6 +104,16 @@ class ReferenceKOIL:
             self.admit(own, x, y * changes.sum(), now)
         return self.C * np.sum(shortfalls**2 if squared else shortfalls)
 
+    def take_back(self, x, y, weight=1.0):
+        """If the row is stored it goes; its heir gets what one step cannot explain."""
+        own = self.buffers[y]
+        for i in np.flatnonzero((own.vectors == x).all(axis=1))[-1:]:
+            n_pairs = min(self.n_neighbors, len(self.buffers[-y]))
+            left = max(y * own.weights[i] - weight * self.eta * self.C * n_pairs, 0)
+            own.remove(i)
+            if len(own):
+                own.weights[self.kernel(x[None], own.vectors).argmax()] += y * left
+
     def admit(self, buffer, x, weight, now):
         buffer.append(x, weight, now)
         if len(buffer) > buffer.budget:

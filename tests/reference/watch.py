@@ -38,8 +38,14 @@ class Habit:
         self.n_still += not differs
         self.streak = self.streak + (self.n_blocks > 6) if differs else 0
 
-    def note(self, z):
+    def note(self, z, is_pinned):
         block = np.array([z.mean(), z.std() * (z.var() > 1e-8)])
+        self.n_still += block[1] == 0 and abs(block[0]) < 0.5
+        is_awake = not self.slept() or (self.n_blocks < 6 and block[1] > 0)
+        self.n_blocks += 1
+        if is_pinned and is_awake:
+            self.streak = 0
+            return
         if not self.n_scaled:
             self.least = self.most = block
         slack = 0.5 * self.most[1] + 0.02
@@ -52,9 +58,7 @@ class Habit:
                 self.widen(self.latest)
             self.widen(block)
             self.streak = 0
-        self.latest = block
-        self.n_blocks, self.n_scaled = self.n_blocks + 1, self.n_scaled + 1
-        self.n_still += block[1] == 0 and abs(block[0]) < 0.5
+        self.latest, self.n_scaled = block, self.n_scaled + 1
 
     def widen(self, block, fading=1 / 2048):
         self.least = np.minimum(self.least + fading * (block - self.least), block)
@@ -92,7 +96,8 @@ class ReferenceWatch:
             elif scaling.inverse_sd[j] == 0:
                 habit.note_constant(differs[:, j].any())
             else:
-                habit.note(Z[:, j])
+                span = (scaling.ceiling - scaling.floor) * scaling.inverse_sd
+                habit.note(Z[:, j], is_pinned=span[j] < 1)
         self.block, self.n_unsettled = [], self.n_unsettled + 1 if self.streak else 0
         self.witnesses = self.witnesses if self.streak >= 2 else []
 
@@ -132,6 +137,11 @@ class ReferenceWatch:
         return stored, changes
 
 
+def minority(values):
+    is_usual = values == np.median(values)
+    return values[~is_usual] if is_usual.mean() > 0.5 else values
+
+
 def judge(habit, old, before, values, codes, steady):
     """The new mean and deviation, if the column has woken or changed its units."""
     distinct, counts = np.unique(values, return_counts=True)
@@ -160,5 +170,12 @@ def judge(habit, old, before, values, codes, steady):
         return None
     squares = (values - np.median(values)) ** 2
     doubt = min(1.5 * squares.std() / squares.mean() / np.sqrt(len(values)), 0.5)
+    if doubt == 0.5 or counts.max() > len(values) / 2:
+        was = abs(minority(before) - np.median(before))
+        now = [
+            np.median(abs(minority(values) - np.median(v))) for v in (before, values)
+        ]
+        if len(was) < 8 or (np.clip(now, *np.quantile(was, [0.05, 0.9])) == now).all():
+            return None
     plain_sd = old_sd * mean / old_mean if abs(old_mean) > old_sd / 2 else 0
     return mean, plain_sd if plain_sd > 0 and abs(np.log(sd / plain_sd)) < doubt else sd

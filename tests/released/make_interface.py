@@ -10,7 +10,7 @@ import json
 import sys
 from pathlib import Path
 
-from koil._cli import make_parser
+from koil._cli import COMMANDS, make_parser
 
 FOLDER = Path(__file__).parent
 MODULES = [
@@ -50,17 +50,18 @@ def public_names():
 
 def flags():
     """The options of each command, with their choices as "--flag=choice"."""
-    actions = make_parser()._actions
+    return {name: _flags_of(name) for name in COMMANDS}
+
+
+def _flags_of(command):
+    actions = make_parser(command)._actions
     commands = next(a for a in actions if isinstance(a, argparse._SubParsersAction))
-    return {
-        name: [
-            flag + suffix
-            for action in parser._actions
-            for flag in action.option_strings
-            for suffix in ["", *(f"={choice}" for choice in action.choices or ())]
-        ]
-        for name, parser in commands.choices.items()
-    }
+    return [
+        flag + suffix
+        for action in commands.choices[command]._actions
+        for flag in action.option_strings
+        for suffix in ["", *(f"={choice}" for choice in action.choices or ())]
+    ]
 
 
 if __name__ == "__main__":

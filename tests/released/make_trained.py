@@ -17,20 +17,20 @@ from unittest import mock
 
 import numpy as np
 
-import koil.io
 from koil._cli import main
 from koil._persistence.container import FORMAT
+from koil._runs.train import Training
 
 TRAINED = Path(__file__).parent / "trained"
 N_FIRST, N_NEXT = 2600, 200
 
-TABLE = "--label outcome --positive fraud --id ref"
+TABLE = "--label outcome --positive fraud"
 # By name: the kind of input, and the options of `koil train`.
 MODELS = {
-    "csv-bayesian": ("csv", f"{TABLE} --false-positive-rate 5%"),
-    "csv-koil": ("csv", f"{TABLE} --learner koil --alert-rate 10%"),
-    "csv-mkl": ("csv", f"{TABLE} --learner mkl"),
-    "csv-checkpoint": ("csv", f"{TABLE} --false-positive-rate 5%"),
+    "csv-bayesian": ("csv", f"{TABLE} --id ref --false-positive-rate 5%"),
+    "csv-koil": ("csv", f"{TABLE} --ignore ref --learner koil --alert-rate 10%"),
+    "csv-mkl": ("csv", f"{TABLE} --ignore ref --learner mkl"),
+    "csv-checkpoint": ("csv", f"{TABLE} --ignore ref --false-positive-rate 5%"),
     "libsvm-bayesian": ("libsvm", "--alert-rate 10%"),
     "libsvm-koil": ("libsvm", "--learner koil --false-positive-rate 5%"),
     "libsvm-mkl": ("libsvm", "--learner mkl"),
@@ -101,20 +101,26 @@ def score(model, kind, *, probability=False):
 
 def stopping_early():
     """Makes SIGTERM come once the sample is read, and before the end of the file."""
-    read = koil.io.Reader.__iter__
+    read = Training._new_chunks
 
-    def read_some(reader):
-        batch = next(read(reader))  # a file this small is one batch
-        parts = {name: getattr(batch, name) for name in ("X", "y", "ids", "lines")}
-        yield type(batch)(**{name: part[:2300] for name, part in parts.items()})
+    def read_some(training):
+        yield next(read(training))[:2300]  # a file this small is one chunk
         signal.raise_signal(signal.SIGTERM)
 
-    return mock.patch.object(koil.io.Reader, "__iter__", read_some)
+    return mock.patch.object(Training, "_new_chunks", read_some)
+
+
+def copy_model(path, folder):
+    """With its ledger, which even a reader would write beside."""
+    if (ledger := Path(f"{path}.ledger")).exists():
+        shutil.copytree(ledger, folder / ledger.name)
+    return Path(shutil.copy(path, folder))
 
 
 def write_model(name, path):
     kind, options = MODELS[name]
-    command = "train", input_path("first", kind), "-o", path, "--budget", 12
+    # A model keeps its file's path as it was typed, so this runs in the folder.
+    command = "train", input_path("first", kind).name, "-o", path, "--budget", 12
     if name.endswith("checkpoint"):
         with stopping_early():
             run(*command, *options.split(), expect=128 + signal.SIGTERM)
@@ -123,7 +129,7 @@ def write_model(name, path):
     answers = score(path, kind, probability="--learner" not in options)
 
     with tempfile.TemporaryDirectory() as folder:
-        resumed = shutil.copy(path, folder)
+        resumed = copy_model(path, Path(folder))
         run("train", input_path("first", kind), "--resume", "-o", resumed)
         expected = {"columns": answers, "resumed": score(resumed, kind)["score"]}
     path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
@@ -134,4 +140,5 @@ if __name__ == "__main__":
     write_inputs()
     for name in MODELS:
         if not (path := TRAINED / f"format-{FORMAT}-{name}.koil").exists():
-            write_model(name, path)
+            with contextlib.chdir(TRAINED):
+                write_model(name, path)

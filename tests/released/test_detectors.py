@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from koil import Detector
 from koil._persistence.container import FORMAT
 from tests.released.make_detectors import DETECTORS, MODELS, N_WAITING
+from tests.released.make_trained import copy_model
 
 PATHS = sorted(DETECTORS.glob("*.koil"))
 each_model = pytest.mark.parametrize("old", PATHS, ids=lambda path: path.stem)
@@ -17,8 +18,8 @@ def test_every_model_is_there():
 
 
 @each_model
-def test_it_answers_as_it_did(old):
-    detector = Detector.load(old)
+def test_it_answers_as_it_did(old, tmp_path):
+    detector = Detector.load(copy_model(old, tmp_path))
     expected = detector.metadata_
     scores = detector.decision_function(expected["records"])
     assert_allclose(scores, expected["scores"], atol=1e-9)
@@ -29,7 +30,7 @@ def test_it_answers_as_it_did(old):
 
 @each_model
 def test_its_waiting_events_take_their_labels(old, tmp_path):
-    detector = Detector.load(old)
+    detector = Detector.load(copy_model(old, tmp_path))
     expected = detector.metadata_
     assert detector.health()["waiting"] == N_WAITING
     assert set(detector.label(expected["ids"], expected["labels"])) == {"learned"}

@@ -50,7 +50,7 @@ def test_files_that_are_something_else(change, reason, model, path):
 
 
 @pytest.mark.parametrize(
-    ("version", "reason"), [(3, "3, newer.*Upgrade"), (0, "corrupt")]
+    ("version", "reason"), [(99, "99, newer.*Upgrade"), (0, "corrupt")]
 )
 def test_other_formats(version, reason, model, path):
     model.save(path)

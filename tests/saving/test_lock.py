@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import pytest
 
-from koil._persistence import lock
-from koil._persistence.lock import ModelInUseError, exclusive
+from koil._persistence import disk
+from koil._persistence.disk import ModelInUseError, exclusive
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 
@@ -20,14 +20,15 @@ def assert_refused(path):
     assert str(path) in str(caught.value)
 
 
-def test_the_lock_outlives_saves_and_leaves_nothing_behind(model, path):
+def test_the_lock_outlives_saves_and_ends_with_an_error(model, path):
     with exclusive(path), exclusive(path.with_name("another")):
         for _ in range(2):
             assert_refused(path)
             model.save(path)
     with pytest.raises(KeyError), exclusive(path):
         raise KeyError
-    assert list(path.parent.iterdir()) == [path]
+    with exclusive(path):
+        assert_refused(path)
 
 
 @posix
@@ -46,14 +47,13 @@ def test_a_killed_holder_leaves_no_stale_lock(path):
         "    print('held', flush=True); sys.stdin.read()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    command = [sys.executable, "-c", script, lock.__file__, path]
+    command = [sys.executable, "-c", script, disk.__file__, path]
     with subprocess.Popen(command, **pipes) as holder:
         assert holder.stdout.readline() == "held\n"
         assert_refused(path)
         holder.kill()
     with exclusive(path):
         assert_refused(path)
-    assert not list(path.parent.iterdir())
 
 
 def test_rivals_never_hold_it_together(path):
@@ -75,3 +75,14 @@ def test_long_names_and_missing_folders(tmp_path):
     lost = tmp_path / "nowhere" / "model"
     with pytest.raises(FileNotFoundError, match=r"nowhere.*model'"), exclusive(lost):
         pass
+
+
+@posix
+def test_whoever_may_write_the_model_may_lock_it(path):
+    path.touch()
+    path.chmod(0o660)
+    if os.geteuid() == 0:
+        os.chown(path, 1234, 1234)
+    with exclusive(path):
+        lock, model = path.with_name(f".{path.name}.lock").stat(), path.stat()
+    assert (lock.st_mode, lock.st_uid) == (model.st_mode, model.st_uid)

@@ -3,12 +3,14 @@
 import errno
 import os
 import stat
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
 
 import koil
-from koil._persistence import atomic
+from koil._persistence import disk
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX files")
 
@@ -43,11 +45,11 @@ def test_the_file_and_then_its_folder_reach_the_disk(model, path, monkeypatch):
 
 
 @posix
-def test_a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode(model, path):
-    previous = os.umask(0o027)
+def test_a_new_file_is_its_owners_alone_and_an_old_one_keeps_its_mode(model, path):
+    previous = os.umask(0)
     try:
         model.save(path)
-        assert stat.S_IMODE(path.stat().st_mode) == 0o640
+        assert stat.S_IMODE(path.stat().st_mode) == 0o600
         path.chmod(0o664)
         model.save(path)
         assert stat.S_IMODE(path.stat().st_mode) == 0o664
@@ -116,7 +118,7 @@ def test_on_macos_the_drive_is_told_to_flush_too(answer, model, path, monkeypatc
         if answer:
             raise OSError(answer, "Refused")
 
-    monkeypatch.setattr(atomic, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(disk, "sys", SimpleNamespace(platform="darwin"))
     monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
     monkeypatch.setattr(fcntl, "fcntl", flush)
     if answer == errno.EIO:
@@ -126,3 +128,61 @@ def test_on_macos_the_drive_is_told_to_flush_too(answer, model, path, monkeypatc
     else:
         model.save(path)
         assert flushed == [(51, False), (51, True)]
+
+
+STALLED_WRITER = """
+import runpy, sys
+def chunks():
+    yield bytes(100_000)
+    print("writing", flush=True)
+    sys.stdin.read()
+runpy.run_path(sys.argv[1])["write_atomically"](sys.argv[2], chunks())
+"""
+
+
+def lock_and_leave(path):
+    with disk.exclusive(path):
+        pass
+
+
+@posix
+@pytest.mark.parametrize(
+    "start", [lock_and_leave, lambda path: disk.write_atomically(path, [b"new"])]
+)
+def test_a_killed_writers_file_is_removed_and_a_live_ones_is_not(start, tmp_path):
+    folder = tmp_path / "[models]"
+    folder.mkdir()
+    (users := folder / ".koil-notes.tmp").write_text("not koil's")
+    command = [sys.executable, "-c", STALLED_WRITER, disk.__file__, folder / "one"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as writer:
+        assert writer.stdout.readline() == "writing\n"
+        (temporary,) = set(folder.glob(".koil-*")) - {users}
+        os.utime(temporary, (0, 0))
+        start(folder / "other")
+        assert temporary.exists()
+        writer.kill()
+    start(folder / "other")
+    assert list(folder.glob(".koil-*")) == [users]
+
+
+@pytest.mark.parametrize("n_refusals", [2, 100])
+def test_on_windows_a_save_waits_for_readers(n_refusals, path, monkeypatch):
+    refusals, replace = iter(range(n_refusals)), os.replace
+
+    def replace_unless_open(source, target):
+        if next(refusals, None) is not None:
+            raise PermissionError(errno.EACCES, "Access is denied")
+        replace(source, target)
+
+    path.write_bytes(b"old")
+    monkeypatch.setattr(disk, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(disk, "time", SimpleNamespace(sleep=lambda seconds: None))
+    monkeypatch.setattr(os, "replace", replace_unless_open)
+    if n_refusals == 2:
+        disk.write_atomically(path, [b"new"])
+    else:
+        with pytest.raises(PermissionError, match=path.name):
+            disk.write_atomically(path, [b"new"])
+    assert path.read_bytes() == (b"new" if n_refusals == 2 else b"old")
+    assert list(path.parent.iterdir()) == [path]

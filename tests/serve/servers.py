@@ -1,4 +1,4 @@
-"""`koil serve` in a process of its own, on loopback, and events to send it."""
+"""`koil serve` or `stream` in a process of its own, on loopback, and its events."""
 
 import multiprocessing
 import os
@@ -25,7 +25,8 @@ LABELS = ["fraud" if y else "ok" for y in _y]
 
 # Forking a process that has done the imports saves seconds at each start.
 _PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload([__name__])
+_IMPORTS = "filelock", "koil._cli.stream", "koil._kafka.drivers", "koil._serve.app"
+_PROCESSES.set_forkserver_preload([__name__, *_IMPORTS])
 
 
 def event(n):
@@ -37,11 +38,12 @@ def label(n):
 
 
 def observe(detector, n):
-    return detector.observe(**event(n))._asdict()
+    score, probability, alert = detector.observe(**event(n))
+    return {"score": score, "probability": probability, "alert": alert}
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 90
     while not (result := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -53,19 +55,20 @@ def _serve(arguments, log, token, prepare):
     os.environ["KOIL_TOKEN"] = token
     if prepare:
         prepare()
-    sys.exit(main(["serve", "--port", "0", *arguments]))
+    sys.exit(main(arguments))
 
 
 class Server:
     """`prepare` runs in the server's process first. `url` is None if it gave up."""
 
-    def __init__(self, model, *flags, token="", prepare=None):
+    def __init__(self, model, *flags, command="serve", token="", prepare=None):
         self._log = tempfile.NamedTemporaryFile()  # noqa: SIM115
-        arguments = [str(model), *flags], self._log.name, token, prepare
+        line = [command, str(model), "--port", "0", *flags]
+        arguments = line, self._log.name, token, prepare
         self.process = _PROCESSES.Process(target=_serve, args=arguments)
         self.process.start()
-        wait_for(lambda: "Serving" in self.log or not self.process.is_alive())
-        lines = [line for line in self.log.splitlines() if "Serving" in line]
+        wait_for(lambda: " on http" in self.log or not self.process.is_alive())
+        lines = [line for line in self.log.splitlines() if " on http" in line]
         self.url = lines[0].split()[-1] if lines else None
         self.client = httpx.Client(
             base_url=self.url or "", timeout=60, trust_env=False, verify=False
@@ -76,6 +79,7 @@ class Server:
         return Path(self._log.name).read_text()
 
     def post(self, path, content):
+        assert self.url, self.log
         response = self.client.post(path, json=content)
         assert response.status_code == 200, response.text
         return response.json()

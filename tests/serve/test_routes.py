@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 import sys
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -79,10 +80,85 @@ def test_each_label_is_told_its_fate(server):
     assert server.post("/labels", []) == []
 
 
-def test_unknown_fields_reach_the_caller_and_spare_the_log(server):
+@pytest.mark.filterwarnings("ignore::koil.EventWarning")
+def test_labels_may_be_early_dated_corrected_or_null(model, start):
+    twin, server = Detector.load(model), start(model)
+    assert server.post("/labels", label(0))["outcome"] == twin.label(**label(0))
+    for n in range(4):
+        assert server.post("/events", event(n)) == observe(twin, n)
+    at = event(3)["record"]["time"]
+    labels = [
+        label(0),
+        {"id": "tx-1", "label": "fraud", "at": at},
+        {"id": "tx-1", "label": "ok"},
+        {"id": "tx-2", "label": None},
+    ]
+    outcomes = [receipt["outcome"] for receipt in server.post("/labels", labels)]
+    assert outcomes == [twin.label(**item) for item in labels]
+    assert [outcomes[0], *outcomes[2:]] == ["repeated", "corrected", "blocked"]
+    assert server.post("/events", event(4)) == observe(twin, 4)
+
+
+def test_events_without_ids_are_given_ones_to_label(server):
+    items = [{"record": event(n)["record"]} for n in range(40, 43)]
+    answers = [server.post("/events", items[0]), *server.post("/events", items[1:])]
+    labels = [{"id": answer["id"], "label": "ok"} for answer in answers]
+    outcomes = {receipt["outcome"] for receipt in server.post("/labels", labels)}
+    assert outcomes <= {"learned", "held"}
+
+
+def test_an_event_sent_again_gets_the_reasons_of_its_score(model, start):
+    server = start(model)
+    first = server.post("/events", event(0) | {"reasons": 99})
+    alike = [event(0) | {"id": n} for n in range(20)]
+    server.post("/events", alike)
+    server.post("/labels", [{"id": n, "label": "fraud"} for n in range(20)])
+    assert server.post("/score", event(0))["score"] > first["score"] + 0.1
+    again = server.post("/events", event(0) | {"reasons": 99})
+    parts = [reason["contribution"] for reason in again["reasons"]]
+    assert again["score"] == first["score"]
+    assert again["baseline"] + sum(parts) == pytest.approx(first["score"])
+
+
+def test_alerts_that_are_let_through_say_so(model, start):
+    server = start(model, "--let-through", "50%")
+    answers = server.post("/events", list(map(event, range(600))))
+    kinds = {(answer["alert"], answer["let_through"]) for answer in answers}
+    assert kinds == {(False, False), (True, False), (True, True)}
+
+
+def test_the_good_items_of_a_partial_list_are_taken(model, start):
+    twin, server = Detector.load(model), start(model)
+    items = list(map(event, range(20)))
+    bad = {
+        0: 7,
+        5: {"record": {"amount": "lots"}},
+        6: {},
+        19: event(30) | {"id": "tx-1"},
+    }
+    answers = server.post(
+        "/events?partial=true", [bad.get(n, items[n]) for n in range(20)]
+    )
+    for n, answer in enumerate(answers):
+        assert answer.get("index") == n if n in bad else answer == observe(twin, n)
+    assert (answers[5]["field"], answers[19]["status"]) == ("amount", 409)
+    refused, taken = server.post(
+        "/labels?partial=true", [{"id": "tx-1", "label": "frad"}, label(2)]
+    )
+    assert (refused["field"], taken["outcome"]) == ("label", twin.label(**label(2)))
+
+
+def test_a_body_saved_with_a_byte_order_mark_is_read(server):
+    for content in [event(0), [event(0)]]:
+        body = f"\ufeff\r\n{json.dumps(content)}\r\n"
+        response = server.client.post("/score", content=body)
+        assert response.json() == server.post("/score", content)
+
+
+def test_warnings_reach_the_caller_and_spare_the_log(server):
     for n in range(40):
-        response = server.client.post("/score", json={"record": {f"né\n{n}": 1}})
-        assert "none of the model's fields" in response.headers["Koil-Warning"]
+        response = server.client.post("/labels", json=label(n) | {"id": f"né\n{n}"})
+        assert "n\\xe9" in response.headers["Koil-Warning"]
     assert len(server.log.splitlines()) < 25
 
 
@@ -94,20 +170,25 @@ def with_record(text):
     ("path", "body", "status", "field"),
     [
         ("/events", "", 400, None),
-        ("/events", b'"\xff"', 400, None),
+        ("/events", b'{"id": "\xff"}', 400, None),
         ("/events", "7", 422, None),
-        ("/events", '{"record": {}}', 422, "id"),
+        ("/events", '{"id": 1}', 422, "record"),
         ("/events", '{"id": true, "record": {}}', 422, "id"),
-        ("/events", '{"id": "\\ud800", "record": {}}', 422, "id"),
+        ("/events", '{"id": "\\ud800", "record": {}}', 400, None),
         ("/events", '{"id": 1, "record": {}, "amount": 1}', 422, "amount"),
         ("/events", with_record("[1]"), 422, "record"),
         ("/events", with_record('{"amount": "lots"}'), 422, "amount"),
         ("/events", with_record('{"amount": NaN}'), 422, "amount"),
-        ("/events", with_record('{"amount": 1e999}'), 422, "amount"),
-        ("/events", with_record(f'{{"amount": {"9" * 400}}}'), 422, "amount"),
-        ("/events", with_record(f'{{"amount": {"9" * 5000}}}'), 422, None),
-        ("/events", with_record('{"note": ["\\udc00"]}'), 422, "note"),
-        ("/events", with_record('{"\\udc00": 1}'), 422, "\udc00"),
+        ("/events", with_record('{"amount": 1e999}'), 422, "record"),
+        ("/events", with_record(f'{{"amount": {"9" * 5000}}}'), 422, "record"),
+        ("/events", with_record('{"note": ["\\udc00"]}'), 400, None),
+        ("/events", with_record(json.dumps({"k" * 500_000: 1})), 422, ANY),
+        (
+            "/events",
+            with_record(json.dumps({"amount": "\u0301" * 80_000})),
+            422,
+            "amount",
+        ),
         ("/events", with_record(f'{{"note": {"[" * 20}{"]" * 20}}}'), 422, "note"),
         ("/events", "[" * 100_000, 422, None),
         ("/events", json.dumps(event(0) | {"record": RECORDS[0]}), 409, "id"),
@@ -117,7 +198,15 @@ def with_record(text):
         ("/score?reasons=1", json.dumps([event(0)] * (MAX_EXPLAINED + 1)), 413, None),
         ("/score", with_record('{"time": "soon"}'), 422, "time"),
         ("/labels", '{"id": "tx-0", "label": "frad"}', 422, "label"),
-        ("/labels", '{"id": "tx-0", "label": null}', 422, "label"),
+        ("/labels", '{"id": "tx-0", "label": []}', 422, "label"),
+        ("/labels", '{"id": "tx-0"}', 422, "label"),
+        ("/labels", '{"id": "tx-0", "label": "ok", "at": "soon"}', 422, "at"),
+        ("/labels?partial=perhaps", "[]", 422, "partial"),
+        ("/forget", '{"entity": {}}', 422, "entity"),
+        ("/forget", '{"entity": {"costumer": "C1"}}', 422, ANY),
+        ("/withdraw", '{"since": "soon"}', 422, ANY),
+        ("/nowhere", "{}", 404, None),
+        ("/health", "{}", 405, None),
     ],
     ids=lambda value: ascii(value)[:40],
 )
@@ -199,7 +288,7 @@ def test_a_port_in_use_is_an_error_that_leaves_no_files(model, server, start):
     second = start(model, "--port", server.url.rpartition(":")[2])
     assert second.stop() == 1
     assert "in use" in second.log
-    assert list(model.parent.iterdir()) == [model]
+    assert list(model.parent.glob("model*")) == [model]
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 from scipy.sparse import issparse
 
 from koil import BayesianKOILClassifier, KOILClassifier, MKLClassifier
+from koil._estimators import learner_of
 from tests.reference.bayesian import ReferenceBayesian
 from tests.reference.ensemble import ReferenceMKL
 from tests.reference.kernels import KERNELS
@@ -74,7 +75,7 @@ class PairwiseMachine(LearnerMachine):
     fixed = strategies(kernel=KERNELS, budget=BUDGETS)
 
     def merge_oracles(self, other_oracle):
-        adopt_merged(self.oracle, other_oracle, self.model._learner.get_state())
+        adopt_merged(self.oracle, other_oracle, learner_of(self.model).core.get_state())
 
 
 class EnsembleMachine(LearnerMachine):
@@ -91,7 +92,7 @@ class EnsembleMachine(LearnerMachine):
             vars(member.learner).update(changes)
 
     def merge_oracles(self, other_oracle):
-        state = self.model._learner.get_state()
+        state = learner_of(self.model).core.get_state()
         self.oracle.log_weights = state["log_weights"]
         both = self.oracle, other_oracle
         n_rows = [sum(each.counts.values()) for each in both]

@@ -1,6 +1,6 @@
 """What asv tracks from commit to commit. To asv, larger is always worse."""
 
-from koil import KOILClassifier
+from koil import BayesianKOILClassifier, Detector, KOILClassifier
 from koil.datasets import make_stream
 from koil.evaluation import compare
 
@@ -29,6 +29,18 @@ class _Tracked:
         return 1 - result.auc
 
     track_error.unit = "1 - AUC"
+
+    def track_error_in_a_detector(self, stream):
+        """As users meet it: behind the memory, and with labels that come late."""
+        learner = BayesianKOILClassifier(
+            policy=self.policy, kernel=self.kernel, budget=50
+        )
+        (result,) = compare(
+            stream, learners=[Detector(learner)], delay=400, n_runs=3, n_jobs=1
+        )
+        return 1 - result.average_precision
+
+    track_error_in_a_detector.unit = "1 - average precision"
 
 
 class Weakest(_Tracked):

@@ -1,10 +1,20 @@
 from koil._core.bayesian.symmetric cimport SymmetricMatrix
+from koil._core.probit cimport Step
+
+# The prior covariance of the scores of two rows is AMPLITUDE k(x, x') + OFFSET.
+cdef enum:
+    AMPLITUDE = 2
+    OFFSET = 2
 
 
-# What one label does to the posterior: weights += q d, and C += r d d'.
-cdef struct Step:
-    double q
-    double r
+cdef inline double covariance(double similarity) noexcept nogil:
+    return <double> AMPLITUDE * similarity + <double> OFFSET
+
+
+# What a row's covariance with itself, and only that, has besides. It keeps the
+# covariance of duplicates invertible, at whatever size the kernel's values have.
+cdef inline double nugget(double own_similarity) noexcept nogil:
+    return 1e-3 * <double> AMPLITUDE * max(own_similarity, 1.0)
 
 
 # The Gaussian posterior over the weights of the stored vectors: their mean is a and

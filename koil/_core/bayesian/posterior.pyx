@@ -9,7 +9,6 @@ cimport cython
 from libc.math cimport fabs, pow, sqrt
 from libc.string cimport memset
 
-from koil._core.bayesian.prior cimport AMPLITUDE, OFFSET
 from koil._core.bayesian.symmetric cimport pad, padded
 from koil._core.simd cimport simd
 
@@ -153,9 +152,9 @@ cdef class Posterior:
 
     def caught_up_weights(self):
         """A copy of the weights as `catch_up` would leave them."""
-        cdef double[::1] weights = np.array(self.a)
+        cdef double[::1] weights = self.a.base.copy()
         self.add_pull(&weights[0])
-        return np.asarray(weights)[:self.size]
+        return weights.base[:self.size]
 
     def get_deferred(self):
         pull = np.array(self.pull[:self.size])
@@ -165,12 +164,6 @@ cdef class Posterior:
         np.asarray(self.pull)[:self.size] = read_array(state, "pull", (self.size,))
         self.net_pull = read_array(state, "net", ())
         self.gross_pull = read_sizes(state, "gross", ())
-
-    def drop(self, Py_ssize_t slot):
-        """Project `slot` onto the others, and move the last one into its place."""
-        if not 0 <= slot < self.size:
-            raise IndexError(slot)
-        self.remove(slot)
 
     def removal_costs(self):
         cdef double[::1] costs = self.first_scratch, Q = self.second_scratch

@@ -10,6 +10,12 @@ cdef class SymmetricMatrix:
     cdef double[::1] signs
     cdef Py_ssize_t n_held
 
+    # To fill a new one, write each row up to the diagonal, and then mirror them.
+    cdef double* row(self, Py_ssize_t i) noexcept nogil
+    cdef void mirror(self) noexcept nogil
+    # A copy that holds nothing back, and has room for so many rows.
+    cdef SymmetricMatrix copy(self, Py_ssize_t capacity)
+
     # These three change nothing, so threads may share them.
     cdef void multiply(self, const double* vector, double* out) noexcept nogil
     cdef void column(self, Py_ssize_t slot, double* out) noexcept nogil
@@ -17,6 +23,9 @@ cdef class SymmetricMatrix:
 
     # self += factor v v'
     cdef void add_square(self, const double* v, double factor) noexcept nogil
+    # These two are for matrices that hold nothing back. self += factor other
+    cdef void add(self, SymmetricMatrix other, double factor) noexcept nogil
+    cdef void scale(self, double factor) noexcept nogil
     # self += share (other - self)
     cdef void move_towards(self, SymmetricMatrix other, double share) noexcept nogil
     # Delete a row and column, and move the last ones into their place.

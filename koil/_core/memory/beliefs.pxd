@@ -21,5 +21,6 @@ cdef class Beliefs:
     cdef void add_evidence(
         self, uint64_t key, uint32_t epoch, float shift, float precision
     ) noexcept nogil
+    cdef void clear_evidence(self, uint64_t key) noexcept nogil
     cdef void reset_prior(self, Py_ssize_t family) noexcept nogil
     cdef void adapt_priors(self) noexcept nogil

@@ -3,12 +3,12 @@
 import numpy as np
 
 from koil._core.arrays import empty, zeros
-from koil._core.memory.directory import BYTES_A_SLOT
 from koil._core.simd import current_path
 from koil._core.state import read_array, read_count
 
 cimport cython
 from libc.math cimport sqrt
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from koil._core.memory.directory cimport ABSENT, Entry
@@ -32,6 +32,8 @@ cdef enum:
 # A prior's curvature starts from the inertia, and keeps this share each period.
 cdef float INERTIA = 0.2, CURVATURE_KEPT = 0.998
 cdef float LONGEST_STEP = 0.5, MOST_SHRUNK = 300, MOST_GROWN = 30
+# Dividing a lesson out leaves at least this share of a row's certainty.
+cdef double LEAST_LEFT = 0.5
 
 
 cdef void* address(array):
@@ -45,8 +47,8 @@ cdef class Beliefs:
     `variances` has the first priors: a row for each family, a column for each lane.
     """
 
-    def __init__(self, *, n_bytes, variances, n_effects, most_tokens):
-        self.directory = Directory(n_bytes // (sizeof(Evidence) + BYTES_A_SLOT))
+    def __init__(self, *, capacity, variances, n_effects, most_tokens):
+        self.directory = Directory(capacity)
         self.n_effects = n_effects
         self.first_variances = np.array(variances, np.float32)
         self.is_wide = current_path() != "portable"
@@ -73,16 +75,25 @@ cdef class Beliefs:
         """Find the beliefs about the tokens in `work`, and add them up."""
         cdef Token* tokens = self.work.tokens
         cdef Py_ssize_t i, slot, n = self.work.n_tokens
-        cdef uint32_t stamp
-        # A pass that does not branch lets the cache's misses overlap.
+        cdef const Entry* entries = &self.directory.entries[0]
+        cdef const int32_t* heads = &self.directory.heads[0]
+        cdef const int32_t* links = &self.directory.links[0]
+        cdef const Evidence* evidence = self.work.evidence
+        cdef int shift = self.directory.shift
+        # `Directory.find` in passes, so that the cache's misses overlap.
         for i in range(n):
-            slot = max(self.directory.first_guess(tokens[i].key), 0)
-            PREFETCH(&self.directory.entries[slot])
-            PREFETCH(&self.work.evidence[slot])
+            tokens[i].slot = heads[tokens[i].key >> shift] - 1
         for i in range(n):
-            slot = tokens[i].slot = self.directory.find(tokens[i].key)
-            stamp = epoch if slot == ABSENT else self.directory.entries[slot].stamp
-            tokens[i].age = <float> (epoch - min(stamp, epoch))
+            slot = max(tokens[i].slot, 0)
+            PREFETCH(entries + slot)
+            PREFETCH(evidence + slot)
+        for i in range(n):
+            slot = tokens[i].slot
+            while slot != ABSENT and entries[slot].key != tokens[i].key:
+                slot = links[slot] - 1
+            tokens[i].slot, tokens[i].age = slot, 0
+            if slot != ABSENT and entries[slot].stamp < epoch:
+                tokens[i].age = epoch - entries[slot].stamp
 
         memset(self.work.effects, 0, self.n_effects * sizeof(Gaussian))
         if self.is_wide:
@@ -95,7 +106,7 @@ cdef class Beliefs:
         self.total = total
 
     cdef void learn(self, uint32_t epoch, int y, double weight) noexcept nogil:
-        """Revise the beliefs that were recalled last."""
+        """Revise the beliefs that were recalled last; by a negative weight, undo."""
         cdef double sign = 2.0 * y - 1.0, variance, scale, curvature, copies
         cdef Likelihood fit
         cdef Py_ssize_t i
@@ -105,7 +116,8 @@ cdef class Beliefs:
             fit = likelihood(sign * self.total.mean[i] * scale)
             curvature = fit.curvature * scale * scale
             # As many copies of the label's Gaussian approximation as its weight.
-            copies = weight / (1.0 + (weight - 1.0) * curvature * variance)
+            copies = 1.0 + (weight - 1.0) * curvature * variance
+            copies = weight / (copies if weight > 0 else max(copies, LEAST_LEFT))
             self.work.surprise.slope[i] = <float> (copies * sign * fit.hazard * scale)
             self.work.surprise.curvature[i] = <float> (copies * curvature)
 
@@ -120,6 +132,8 @@ cdef class Beliefs:
                 or self.directory.entries[token.slot].key != token.key
             ):
                 token.slot = self.directory.find(token.key)
+            if weight < 0:
+                continue
             is_back = token.slot != ABSENT
             if not is_back:
                 token.slot = self.directory.admit(token.key)
@@ -148,6 +162,11 @@ cdef class Beliefs:
         for lane in range(N_LANES):
             self.work.evidence[slot].shift[lane] += shift
             self.work.evidence[slot].precision[lane] += precision
+
+    cdef void clear_evidence(self, uint64_t key) noexcept nogil:
+        cdef Py_ssize_t slot = self.directory.find(key)
+        if slot != ABSENT:
+            memset(&self.work.evidence[slot], 0, sizeof(Evidence))
 
     cdef void reset_prior(self, Py_ssize_t family) noexcept nogil:
         cdef Prior* prior = &self.work.priors[family]

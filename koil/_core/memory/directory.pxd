@@ -1,6 +1,8 @@
 cimport cython
 from libc.stdint cimport int32_t, uint32_t, uint64_t
 
+from koil._core.memory.lanes cimport PREFETCH
+
 cdef enum:
     ABSENT = -1
 
@@ -21,7 +23,10 @@ cdef class Directory:
     cdef Entry[::1] entries
     # Chains of slots with like keys. Both hold a slot plus 1, or 0 at a chain's end.
     cdef int32_t[::1] heads, links
-    cdef int shift
+    cdef int shift  # only as many heads are in use as the keys need, to stay in cache
+
+    cdef inline void foresee(self, uint64_t key) noexcept nogil:
+        PREFETCH(&self.heads[key >> self.shift])
 
     cdef inline Py_ssize_t first_guess(self, uint64_t key) noexcept nogil:
         return self.heads[key >> self.shift] - 1
@@ -40,4 +45,5 @@ cdef class Directory:
 
     cdef Py_ssize_t admit(self, uint64_t key) noexcept nogil
     cdef Py_ssize_t evict(self) noexcept nogil
+    cdef void link_all(self) noexcept nogil
     cdef void link(self, Py_ssize_t slot) noexcept nogil

@@ -2,14 +2,16 @@
 
 import numpy as np
 
-from koil._core.arrays import empty, zeros
+from koil._core.arrays import empty
 from koil._core.state import read_array, read_count
 
 cimport cython
+from libc.string cimport memset
 
 ENTRY = np.dtype([("key", "u8"), ("stamp", "u4"), ("worth", "u4")])
 # An entry, its link, and at most two heads.
 BYTES_A_SLOT = ENTRY.itemsize + 12
+HUGE = 2**20  # numbers in the smallest array that NumPy asks such pages for
 
 
 @cython.final
@@ -25,10 +27,12 @@ cdef class Directory:
     def __init__(self, Py_ssize_t capacity):
         self.capacity = capacity = min(max(capacity, 1), 2**30)
         n_bits = max(int(capacity - 1).bit_length(), 1)
-        self.shift = 64 - n_bits
-        self.entries = empty((capacity,), ENTRY)
-        self.heads = zeros((1 << n_bits,), np.int32)
-        self.links = empty((capacity,), np.int32)
+        # In one piece, which is large enough for the system to give it huge pages.
+        sizes = np.array([4 * capacity, 1 << n_bits, capacity])
+        whole = empty((max(sizes.sum(), HUGE if capacity > 2**14 else 0),), np.int32)
+        entries, self.heads, self.links, _ = np.split(whole, sizes.cumsum())
+        self.entries = entries.view(ENTRY)
+        self.link_all()
 
     cdef Py_ssize_t admit(self, uint64_t key) noexcept nogil:
         """Find a slot for a key that has none."""
@@ -40,6 +44,8 @@ cdef class Directory:
             slot = self.evict()
         self.entries[slot] = Entry(key, 0, 0)
         self.link(slot)
+        if 4 * self.size > n_heads(self) < self.heads.shape[0]:
+            self.link_all()
         return slot
 
     cdef Py_ssize_t evict(self) noexcept nogil:
@@ -60,6 +66,18 @@ cdef class Directory:
         link[0] = self.links[slot]
         self.n_evictions += 1
         return slot
+
+    cdef void link_all(self) noexcept nogil:
+        """Chain the keys anew, from four heads or more for each while there is room."""
+        cdef Py_ssize_t slot
+        cdef int32_t* head
+        self.shift = 63
+        while 4 * self.size > n_heads(self) < self.heads.shape[0]:
+            self.shift -= 1
+        memset(&self.heads[0], 0, n_heads(self) * sizeof(int32_t))
+        for slot in range(self.size - 1, -1, -1):
+            head = &self.heads[self.entries[slot].key >> self.shift]
+            self.links[slot], head[0] = head[0], slot + 1
 
     cdef void link(self, Py_ssize_t slot) noexcept nogil:
         # At the chain's end, since older keys are asked for more often.
@@ -86,7 +104,7 @@ cdef class Directory:
         hand = read_count(state, "hand")
         if max(len(keys), hand + 1) > self.capacity or (worth > MOST_WORTH).any():
             raise ValueError("The saved 'keys' do not fit the size of the memory.")
-        if len(np.unique(keys)) < len(keys):
+        if not np.diff(np.sort(keys)).all():
             raise ValueError("The saved 'keys' are not distinct.")
         entries = np.asarray(self.entries)[:len(keys)]
         entries["key"], entries["worth"] = keys, worth
@@ -94,5 +112,8 @@ cdef class Directory:
         self.size, self.hand = len(keys), hand
         self.n_unproven = np.count_nonzero(worth == 0)
         self.n_evictions = read_count(state, "n_evictions")
-        for slot in range(self.size):
-            self.link(slot)
+        self.link_all()
+
+
+cdef inline Py_ssize_t n_heads(Directory directory) noexcept nogil:
+    return <Py_ssize_t> 1 << (64 - directory.shift)

@@ -1,7 +1,8 @@
 """The probit loss, and exponential weights for the lanes that it judges."""
 
+from math import erfc
+
 import numpy as np
-from scipy.special import log_ndtr
 
 from koil._core.state import read_array, read_count
 
@@ -20,7 +21,8 @@ cdef Likelihood table[2 * REACH * STEPS + 2]
 def tabulate():
     """The table's rows, in float32, which rounds away how libms differ."""
     z = np.arange(2 * REACH * STEPS + 2) / <double> STEPS - REACH
-    loss = -log_ndtr(z)
+    tail = np.array([erfc(x) / 2 for x in np.abs(z) / np.sqrt(2)])
+    loss = -np.where(z < 0, np.log(tail), np.log1p(-tail))
     hazard = np.exp(loss - z * z / 2) / np.sqrt(2 * np.pi)
     return np.column_stack([loss, hazard, hazard * (hazard + z)]).astype(np.float32)
 

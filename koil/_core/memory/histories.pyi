@@ -5,6 +5,7 @@ import numpy as np
 
 from koil._core.memory.directory import Directory
 
+HISTORY: np.dtype[np.void]
 ENTITY: np.dtype[np.void]
 N_AMOUNTS: int
 

@@ -1,4 +1,4 @@
-/* Arithmetic on beliefs, for all lanes at once.
+/* Arithmetic on beliefs for all lanes at once, and on a row's signals.
  *
  * Each loop over lanes becomes a few vector instructions. It uses only + - * / in
  * float32, none of them fused, so every instruction set gives the same bits. */
@@ -7,6 +7,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define N_LANES 8
 
@@ -98,6 +99,7 @@ INLINE void revise(Evidence *__restrict evidence, Prior *__restrict prior,
         /* How the mean moves with the logarithm of the prior's variance. */
         float leverage = mean * variance * prior->precision[l];
         prior->slope[l] += slope * leverage;
+        curvature = curvature > 0.0f ? curvature : 0.0f; /* of a lesson taken back */
         prior->curvature[l] += curvature * leverage * leverage;
     }
 }
@@ -134,8 +136,32 @@ INLINE void revise_tokens(const Workspace *work)
 {
     for (ptrdiff_t i = 0; i < work->n_tokens; i++) {
         const Token *token = work->tokens + i;
-        revise(work->evidence + token->slot, work->priors + token->family,
-               work->beliefs + i, &work->surprise, token->weight);
+        if (token->slot >= 0)
+            revise(work->evidence + token->slot, work->priors + token->family,
+                   work->beliefs + i, &work->surprise, token->weight);
+    }
+}
+
+/* About exp(-t), for t from 0 to 1e9. */
+INLINE float kept_after(float t)
+{
+    return 1.0f / (1.0f + t * (1.0f + t * (0.5f + t * 0.25f)));
+}
+
+/* Each of n signals as a byte; `coding` has their origins, then steps, then gains. */
+INLINE void encode_signals(int32_t *__restrict codes, const float *__restrict values,
+                           const float *__restrict coding, ptrdiff_t n)
+{
+    for (ptrdiff_t i = 0; i < n; i++) {
+        float value = values[i], size = value < 0.0f ? -value : value;
+        float grown = 1.0f + coding[2 * n + i] * (size < 1e9f ? size : 1e9f);
+        int32_t bits;
+        memcpy(&bits, &grown, 4);
+        /* The bits of a float are a logarithm, straight between powers of two. */
+        float steps = coding[n + i] * (float)(bits - 0x3F800000) * (1.0f / 8388608.0f);
+        float code = coding[i] + (value < 0.0f ? -steps : steps) + 0.5f;
+        code = code < 1.0f ? 1.0f : code > 255.0f ? 255.0f : code;
+        codes[i] = (int32_t)(value == value ? code : 0.0f);
     }
 }
 
@@ -147,5 +173,10 @@ INLINE void revise_tokens(const Workspace *work)
 #endif
 WIDE void recall_tokens_wide(const Workspace *work) { recall_tokens(work); }
 WIDE void revise_tokens_wide(const Workspace *work) { revise_tokens(work); }
+WIDE void encode_signals_wide(int32_t *codes, const float *values, const float *coding,
+                              ptrdiff_t n)
+{
+    encode_signals(codes, values, coding, n);
+}
 
 #endif

@@ -46,3 +46,10 @@ cdef extern from "memory/lanes.h" nogil:
     void revise_tokens(const Workspace* work)
     void recall_tokens_wide(const Workspace* work)
     void revise_tokens_wide(const Workspace* work)
+    float kept_after(float t)
+    void encode_signals(
+        int32_t* codes, const float* values, const float* coding, Py_ssize_t n
+    )
+    void encode_signals_wide(
+        int32_t* codes, const float* values, const float* coding, Py_ssize_t n
+    )

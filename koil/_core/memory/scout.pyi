@@ -1,1 +1,5 @@
+import numpy as np
+
 N_RECORDS: int
+SIGNAL: np.dtype[np.void]
+TOKENS_A_SIGNAL: int

@@ -1,19 +1,19 @@
-"""Chooses, as the stream goes, which pairs of columns get tokens of their own."""
+"""Chooses, as the stream goes, which pairs of columns and signals get tokens."""
 
 import numpy as np
 
 from koil._core.state import read_array, read_count, read_share
 
 cimport cython
-from libc.math cimport fabs
-from libc.stdint cimport uint64_t
+from libc.math cimport fabs, sqrt
+from libc.string cimport memset
 
 from koil._core.memory.bits cimport mix
 from koil._core.memory.lanes cimport N_LANES, Workspace, weigh
-from koil._core.memory.tokens cimport NEVER, key_of, read
+from koil._core.memory.signals cimport N_SIGNALS, codes_in
+from koil._core.memory.tokens cimport HAT, LINE, NEVER, Part, key_of, read, read_signal
 
-cpdef enum:
-    N_RECORDS = 4096
+SIGNAL = np.dtype([("salt", "u8"), ("cell", "i4"), ("effect", "i4")])
 
 cdef enum:
     VACANT = -1
@@ -21,11 +21,15 @@ cdef enum:
     FIRST_REVIEW = 256
     MOST_TRIED = 1024  # pairs in one review
     MOST_FINALISTS = 24
+    N_FOLDS = 6
+    N_BINS = 16  # of a signal
 
 # In a trial, the precision of the prior of each of a pair's tokens.
 cdef float TRIAL_PRECISION = 100
 # In units of the loss: the lead that wins a seat, and the gains that lose one.
 cdef double LEAST_LEAD = 0.5, MOST_HARM = 2.0, LEAST_USE = 0.25
+# The same for signals, which have few tokens, and of which hundreds are tried.
+cdef double SIGNAL_PRECISION = 30, SIGNAL_LEAD = 2.5
 
 
 @cython.final
@@ -46,9 +50,14 @@ cdef class Scout:
         Each pair's first prior.
     seated : ndarray
         Each seat's first pair, or -1.
+    signals : SignalScout
+        It shares the records.
     """
 
-    def __init__(self, Beliefs beliefs, families, candidates, pairs, variances, seated):
+    def __init__(
+        self, Beliefs beliefs, families, candidates, pairs, variances, seated, signals
+    ):
+        self.signals = signals
         self.variances = np.array(variances, np.float32)
         self.beliefs, self.candidates, self.pairs = beliefs, candidates, pairs
         self.first_seat = len(families) - len(seated)
@@ -57,13 +66,14 @@ cdef class Scout:
         self.promises = np.zeros(min(len(pairs), <int> MOST_TRIED))
         self.codes = np.empty((len(candidates), N_RECORDS), np.uint32)
         self.residuals = np.zeros((N_RECORDS, 2), np.float32)
+        self.rows = np.zeros(N_RECORDS, np.uint32)
         self.cells = np.zeros((1 << CELL_BITS, 2), np.float32)
         self.next_review = FIRST_REVIEW
         for seat, pair in enumerate(seated):
             self.seat(seat, pair)
 
     cdef void learn(
-        self, const double* trace, uint32_t epoch, const float* weights
+        self, const double* trace, uint32_t row, uint32_t epoch, const float* weights
     ) noexcept nogil:
         """Take note of the lesson that the beliefs have just had."""
         cdef const Workspace* work = &self.beliefs.work
@@ -81,6 +91,7 @@ cdef class Scout:
         cdef Py_ssize_t i, seat, wait, place = self.n_records % N_RECORDS
         cdef float unused
         self.residuals[place, 0], self.residuals[place, 1] = slope, curvature
+        self.rows[place] = row
         for i in range(self.candidates.shape[0]):
             self.codes[i, place] = read(&self.candidates[i].first, trace, &unused)
         for i in range(work.n_tokens - 1, -1, -1):
@@ -91,11 +102,20 @@ cdef class Scout:
             mean = weigh(work.beliefs[i].mean, weights)
             self.gains[seat] *= 1.0 - 1.0 / N_RECORDS
             self.gains[seat] += mean * (slope + 0.5 * curvature * mean)
+        self.signals.record(place, trace, &self.residuals[place, 0], weights)
         self.n_records += 1
+        if is_signals_turn(self.n_records):
+            self.signals.review(&self.residuals[0, 0], self.n_records, epoch)
         if self.n_records >= self.next_review:
             wait = max(min(self.n_records, <int> N_RECORDS), self.n_records // 2)
             self.next_review = self.n_records + min(wait, 8 * N_RECORDS)
             self.review(epoch, True)
+
+    cdef void take_back(self, uint32_t row) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(min(self.n_records, <int> N_RECORDS)):
+            if self.rows[i] == row:
+                self.residuals[i, 0] = self.residuals[i, 1] = 0.0
 
     cdef void review(self, uint32_t epoch, bint may_unseat) noexcept nogil:
         cdef Py_ssize_t n_pairs = self.pairs.shape[0], n_tried = self.promises.shape[0]
@@ -115,7 +135,8 @@ cdef class Scout:
             for i in range(n_tried):
                 if self.promises[i] > self.promises[best]:
                     best = i
-            seat, pair = self.weakest_seat(), (self.next_pair + best) % n_pairs
+            seat = weakest_seat(self.seated, self.gains)
+            pair = (self.next_pair + best) % n_pairs
             needed = max(self.gains[seat], 0.0) + LEAST_LEAD
             if self.promises[best] <= needed:
                 break
@@ -128,15 +149,6 @@ cdef class Scout:
                 self.gains[seat] = promise
                 self.catch_up(seat, epoch)
         self.next_pair = (self.next_pair + n_tried) % n_pairs
-
-    cdef Py_ssize_t weakest_seat(self) noexcept nogil:
-        cdef Py_ssize_t seat, weakest = 0
-        for seat in range(self.seats.shape[0]):
-            if self.seated[seat] == VACANT:
-                return seat
-            if self.gains[seat] < self.gains[weakest]:
-                weakest = seat
-        return weakest
 
     cdef double try_out(self, Py_ssize_t pair) noexcept nogil:
         """The loss that the pair would have saved on the records; 0 if it is seated."""
@@ -217,6 +229,7 @@ cdef class Scout:
             "gains": np.array(self.gains),
             "codes": np.asarray(self.codes)[:, :n].copy(),
             "residuals": np.array(self.residuals)[:n],
+            "rows": np.array(self.rows)[:n],
             "n_records": self.n_records,
             "next_review": self.next_review,
             "next_pair": self.next_pair,
@@ -242,6 +255,280 @@ cdef class Scout:
             raise ValueError("The saved 'residuals' are impossible.")
         np.asarray(self.codes)[:, :n] = codes
         np.asarray(self.residuals)[:n] = residuals
+        if "rows" in state:
+            np.asarray(self.rows)[:n] = read_array(state, "rows", (n,), np.uint32)
+
+
+cdef struct Residual:
+    float slope
+    float curvature
+
+
+# Residuals summed by a signal's value. The first bin is for rows that have none.
+cdef struct Histogram:
+    Residual bins[N_BINS + 1]
+
+
+cdef double cross_validate(Histogram* folds) noexcept nogil:
+    """The loss that a bent line saves on each stretch of records, fitted on the rest.
+
+    A stretch's own mean is taken out, so that to tell the time is worth nothing.
+    """
+    cdef Residual whole[N_BINS + 1]
+    cdef Residual* own
+    cdef Py_ssize_t fold, k
+    cdef double q, r, slope, mean, centre = 0.0, spread = 0.0, gain = 0.0
+    memset(whole, 0, sizeof(whole))
+    for fold in range(N_FOLDS):
+        own, q, r = folds[fold].bins, 0.0, 1e-9
+        for k in range(1, N_BINS + 1):
+            q, r = q + own[k].slope, r + own[k].curvature
+        mean = q / r
+        for k in range(1, N_BINS + 1):
+            own[k].slope -= <float> (own[k].curvature * mean)
+            whole[k].slope += own[k].slope
+            whole[k].curvature += own[k].curvature
+
+    r = 1e-9
+    for k in range(1, N_BINS + 1):
+        r += whole[k].curvature
+        centre += k * whole[k].curvature
+        spread += k * k * whole[k].curvature
+    centre /= r
+    spread = max(spread / r - centre * centre, 0.25)
+    for fold in range(N_FOLDS):
+        own, slope, r = folds[fold].bins, 0.0, SIGNAL_PRECISION * spread
+        for k in range(1, N_BINS + 1):
+            slope += (k - centre) * (whole[k].slope - own[k].slope)
+            r += (k - centre) * (k - centre) * (whole[k].curvature - own[k].curvature)
+        slope /= r
+        for k in range(1, N_BINS + 1):
+            q, r = whole[k].slope - own[k].slope, whole[k].curvature - own[k].curvature
+            mean = slope * (k - centre)
+            mean += (q - r * mean) / (r + SIGNAL_PRECISION)
+            gain += mean * (own[k].slope - 0.5 * own[k].curvature * mean)
+    return gain
+
+
+cdef inline bint is_signals_turn(int64_t n_records) noexcept nogil:
+    """At each doubling of the records, and then whenever half of them are new."""
+    if n_records < N_RECORDS:
+        return n_records >= 64 and not n_records & (n_records - 1)
+    return n_records % (N_RECORDS // 2) == 0
+
+
+@cython.final
+cdef class SignalScout:
+    """Gives seats to the signals that foretell the residuals of recent lessons.
+
+    A seated signal has three tokens: a line, and two hats that bend it.
+
+    Parameters
+    ----------
+    families : ndarray
+        The memory's, of which the scout rewrites the `seats`.
+    seats : slice
+    signals : ndarray
+        Each track's signals in turn.
+    """
+
+    def __init__(self, Beliefs beliefs, families, seats, signals):
+        self.beliefs, self.signals = beliefs, signals
+        self.first_seat, self.seats = seats.start, families[seats]
+        self.seated = np.full(len(self.seats) // TOKENS_A_SIGNAL, VACANT, np.int64)
+        self.gains, self.promises = np.zeros(len(self.seated)), np.zeros(len(signals))
+        self.codes = np.empty((len(signals) // N_SIGNALS, N_RECORDS), np.uint64)
+
+    cdef void record(
+        self,
+        Py_ssize_t place,
+        const double* trace,
+        const float* residual,
+        const float* weights,
+    ) noexcept nogil:
+        cdef const Workspace* work = &self.beliefs.work
+        cdef Py_ssize_t i, family, seat
+        cdef double mean = 0.0
+        for i in range(self.codes.shape[0]):
+            self.codes[i, place] = codes_in(trace[self.signals[N_SIGNALS * i].cell])
+        for i in range(work.n_tokens - 1, -1, -1):
+            family = work.tokens[i].family - self.first_seat
+            if family < 0:
+                break
+            if family < self.seats.shape[0]:
+                mean += work.tokens[i].weight * weigh(work.beliefs[i].mean, weights)
+                if family % TOKENS_A_SIGNAL == 0:
+                    seat = family // TOKENS_A_SIGNAL
+                    self.gains[seat] *= 1.0 - 1.0 / N_RECORDS
+                    self.gains[seat] += mean * (residual[0] + 0.5 * residual[1] * mean)
+                    mean = 0.0
+
+    cdef void review(
+        self, float* residuals, int64_t n_records, uint32_t epoch
+    ) noexcept nogil:
+        cdef Py_ssize_t i, seat, best
+        cdef double promise, needed
+        cdef double again[N_SIGNALS]
+        if not self.signals.shape[0]:
+            return
+        for i in range(self.codes.shape[0]):
+            self.try_out(i, residuals, n_records, &self.promises[N_SIGNALS * i])
+        needed = LEAST_USE if n_records >= N_RECORDS else -MOST_HARM
+        for seat in range(self.seated.shape[0]):
+            if self.seated[seat] != VACANT:
+                self.promises[self.seated[seat]] = 0.0
+                if self.gains[seat] < needed:
+                    self.seat(seat, VACANT, 0, 0)
+        for _ in range(MOST_FINALISTS):
+            best = 0
+            for i in range(self.signals.shape[0]):
+                if self.promises[i] > self.promises[best]:
+                    best = i
+            seat = weakest_seat(self.seated, self.gains)
+            needed = max(self.gains[seat], 0.0) + SIGNAL_LEAD
+            if self.promises[best] <= needed:
+                break
+            # Those seated before it may have explained what it would.
+            self.try_out(best // N_SIGNALS, residuals, n_records, again)
+            promise, self.promises[best] = again[best % N_SIGNALS], 0.0
+            if promise > needed:
+                self.seated[seat] = best
+                self.catch_up(seat, residuals, min(n_records, <int> N_RECORDS), epoch)
+                self.gains[seat] = promise
+
+    cdef void try_out(
+        self, Py_ssize_t track, const float* residuals, int64_t n_records, double* gains
+    ) noexcept nogil:
+        """The loss that each of a track's signals would have saved on the records."""
+        cdef Histogram sums[N_SIGNALS][N_FOLDS]
+        cdef Py_ssize_t n = min(n_records, <int> N_RECORDS), fold, i, place, j
+        cdef Residual* total
+        cdef Residual residual
+        cdef uint64_t codes
+        memset(sums, 0, sizeof(sums))
+        for fold in range(N_FOLDS):
+            for i in range(n * fold // N_FOLDS, n * (fold + 1) // N_FOLDS):
+                place = (n_records - n + i) & (N_RECORDS - 1)
+                codes = self.codes[track, place]
+                residual = (<Residual*> residuals)[place]
+                for j in range(N_SIGNALS):
+                    total = &sums[j][fold].bins[((codes >> 8 * j & 255) + 15) >> 4]
+                    total.slope += residual.slope
+                    total.curvature += residual.curvature
+        for j in range(N_SIGNALS):
+            gains[j] = cross_validate(sums[j])
+
+    cdef void catch_up(
+        self, Py_ssize_t seat, float* residuals, Py_ssize_t n, uint32_t epoch
+    ) noexcept nogil:
+        """Fit a signal's tokens to the records, and take what they explain out."""
+        cdef Py_ssize_t signal = self.seated[seat], i, code, token
+        cdef const uint64_t* codes = &self.codes[signal // N_SIGNALS, 0]
+        cdef int shift = 8 * (signal % N_SIGNALS)
+        cdef double sums[256][2]
+        cdef double fitted[256]
+        cdef double q, r = 1e-9, centre = 0.0, spread = 0.0
+        memset(sums, 0, sizeof(sums))
+        memset(fitted, 0, sizeof(fitted))
+        for i in range(n):
+            sums[codes[i] >> shift & 255][0] += residuals[2 * i]
+            sums[codes[i] >> shift & 255][1] += residuals[2 * i + 1]
+        for code in range(1, 256):
+            r += sums[code][1]
+            centre += code * sums[code][1]
+            spread += code * code * sums[code][1]
+        centre /= r
+        spread = sqrt(max(spread / r - centre * centre, 64.0))
+        self.seat(seat, signal, <float> centre, <float> (1.0 / spread))
+
+        cdef const Family* family
+        cdef Py_ssize_t first
+        cdef float weights[256]
+        cdef uint32_t tokens[257]
+        cdef uint64_t key
+        for token in range(TOKENS_A_SIGNAL):
+            family, first = &self.seats[TOKENS_A_SIGNAL * seat + token], 1
+            for code in range(1, 256):
+                tokens[code] = read_signal(&family.first, code, &weights[code])
+            tokens[256] = 0
+            for code in range(1, 256):
+                if tokens[code] == tokens[code + 1]:
+                    continue
+                q = r = 0.0
+                for i in range(first, code + 1):
+                    q += weights[i] * (sums[i][0] - sums[i][1] * fitted[i])
+                    r += weights[i] * weights[i] * sums[i][1]
+                key = key_of(family.salt, tokens[code], 1)
+                self.beliefs.clear_evidence(key)
+                if r > 0:
+                    self.beliefs.add_evidence(key, epoch, <float> q, <float> r)
+                for i in range(first, code + 1):
+                    fitted[i] += weights[i] * q / (r + SIGNAL_PRECISION)
+                first = code + 1
+        for i in range(n):
+            code = codes[i] >> shift & 255
+            residuals[2 * i] -= <float> (residuals[2 * i + 1] * fitted[code])
+
+    cdef void seat(
+        self, Py_ssize_t seat, Py_ssize_t signal, float centre, float gain
+    ) noexcept nogil:
+        cdef Family* family
+        cdef Py_ssize_t token
+        cdef const Signal* chosen = &self.signals[max(signal, 0)]
+        cdef int place = max(signal, 0) % N_SIGNALS
+        cdef Part part = Part(LINE, chosen.cell, 0, place, centre, gain)
+        self.seated[seat], self.gains[seat] = signal, 0.0
+        for token in range(TOKENS_A_SIGNAL):
+            family = &self.seats[TOKENS_A_SIGNAL * seat + token]
+            if token:
+                # A hat spans two bins, and the second's peaks are between the first's.
+                part.reading, part.gain = HAT, 0.5 * N_BINS / 256
+                part.centre = -256.0 / N_BINS * token
+            family.salt, family.effect = mix(chosen.salt, token), chosen.effect
+            family.first = part
+            if signal == VACANT:
+                family.first.reading = NEVER
+            self.beliefs.reset_prior(self.first_seat + TOKENS_A_SIGNAL * seat + token)
+
+    def get_state(self, n_records):
+        lines = np.asarray(self.seats)["first"][::TOKENS_A_SIGNAL]
+        return {
+            "seated": np.array(self.seated),
+            "centres": lines["centre"].copy(),
+            "line_gains": lines["gain"].copy(),
+            "gains": np.array(self.gains),
+            "codes": np.asarray(self.codes)[:, :min(n_records, <int> N_RECORDS)].copy(),
+        }
+
+    def set_state(self, state, n_records):
+        """Call this before the beliefs' own, since it resets the seats' priors."""
+        shape, n = (len(self.seated),), min(n_records, <int> N_RECORDS)
+        seated = read_array(state, "seated", shape, np.int64)
+        centres = read_array(state, "centres", shape, np.float32)
+        gains = read_array(state, "line_gains", shape, np.float32)
+        if ((seated < VACANT) | (seated >= len(self.signals))).any():
+            raise ValueError("The saved 'seated' names a signal that does not exist.")
+        if (np.abs(centres) > 256).any() or (np.abs(gains) > 1).any():
+            raise ValueError("The saved signals' lines are impossible.")
+        for seat, signal in enumerate(seated):
+            if signal != VACANT:
+                self.seat(seat, signal, centres[seat], gains[seat])
+        self.gains = read_array(state, "gains", shape)
+        np.asarray(self.codes)[:, :n] = read_array(
+            state, "codes", (len(self.codes), n), np.uint64
+        )
+
+
+cdef Py_ssize_t weakest_seat(
+    const int64_t[::1] seated, const double[::1] gains
+) noexcept nogil:
+    cdef Py_ssize_t seat, weakest = 0
+    for seat in range(seated.shape[0]):
+        if seated[seat] == VACANT:
+            return seat
+        if gains[seat] < gains[weakest]:
+            weakest = seat
+    return weakest
 
 
 cdef inline Py_ssize_t cell_of(uint32_t first, uint32_t second) noexcept nogil:

@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from koil._core.memory.bits cimport bits_of, mix
 from koil._core.memory.lanes cimport Token
+from koil._core.memory.signals cimport codes_in
 
 # How a cell x becomes a token. If x is missing, VALUE and MAGNITUDE give a token that
 # says so, and those after them give none.
@@ -17,6 +18,9 @@ cpdef enum Reading:
     TAIL  # one for each end of a rank, with a weight that rises over its last 64th
     BITS  # `size` bits of the whole number x from bit `start` on, unless all are 0
     WORDS  # a token for each of up to `size` cells
+    # These read the signal at place `start` of x, less `centre` and times `gain`.
+    LINE  # one token, of that weight
+    HAT  # as TENT
 
 
 cdef struct Part:
@@ -24,6 +28,8 @@ cdef struct Part:
     int32_t cell
     int32_t size
     int32_t start
+    float centre
+    float gain
 
 
 cdef struct Family:
@@ -34,6 +40,22 @@ cdef struct Family:
     # There is no token while this cell has this value, which is NaN if it has none.
     int32_t usual_cell
     double usual
+
+
+cdef inline uint32_t code_of(int64_t step) noexcept nogil:
+    return <uint32_t> ((<uint64_t> step * 0x9E3779B97F4A7C15ULL) >> 32) | 1
+
+
+cdef inline uint32_t read_signal(
+    const Part* part, int signal, float* weight
+) noexcept nogil:
+    cdef float x = (signal - part.centre) * part.gain
+    cdef int step = 0
+    if part.reading == HAT:
+        step = <int> x
+        x = <float> (1.0 - fabs(2.0 * (x - step) - 1.0))
+    weight[0] = x
+    return code_of(step) if signal else 0
 
 
 cdef inline uint32_t read(
@@ -48,6 +70,8 @@ cdef inline uint32_t read(
         step = <int64_t> (bits_of(x) >> (52 - part.size))
     elif part.reading == ALWAYS:
         pass
+    elif part.reading >= LINE:
+        return read_signal(part, codes_in(x) >> 8 * part.start & 255, weight)
     elif not 0.0 <= x < 1e15:  # missing: ranks, phases and facts are all within
         return 0
     elif part.reading == BITS:
@@ -65,7 +89,7 @@ cdef inline uint32_t read(
         step = <int64_t> x
         if part.reading == TENT:
             weight[0] = <float> (1.0 - fabs(2.0 * (x - step) - 1.0))
-    return <uint32_t> ((<uint64_t> step * 0x9E3779B97F4A7C15ULL) >> 32) | 1
+    return code_of(step)
 
 
 cdef inline uint64_t key_of(

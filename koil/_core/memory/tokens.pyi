@@ -15,3 +15,5 @@ class Reading(IntFlag):
     TAIL = 7
     BITS = 8
     WORDS = 9
+    LINE = 10
+    HAT = 11

@@ -4,7 +4,10 @@ import numpy as np
 
 from libc.math cimport sqrt
 
-PART = np.dtype([(name, "i4") for name in ("reading", "cell", "size", "start")])
+PART = np.dtype(
+    [(name, "i4") for name in ("reading", "cell", "size", "start")]
+    + [("centre", "f4"), ("gain", "f4")]
+)
 FAMILY = np.dtype(
     [
         ("salt", "u8"),

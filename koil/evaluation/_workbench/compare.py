@@ -1,32 +1,52 @@
 """Run every candidate on every stream, in parallel."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
+import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from koil._estimators.settings import Seed, check_n_jobs, make_rng
+from koil._detector.naming import Data
+from koil._detector.settings import Settings
+from koil._events.spans import Span, Wait, to_span
+from koil._learners import Seed, check_n_jobs, make_rng
 from koil._parameters import check_flag, check_integer
-from koil.evaluation._workbench.candidates import Choices, make_candidates
+from koil._records import Table
+from koil.evaluation._workbench.candidates import (
+    Candidate,
+    Choices,
+    Grid,
+    detectors_among,
+    make_candidates,
+    settings_of,
+)
 from koil.evaluation._workbench.intervals import RowLuck
 from koil.evaluation._workbench.results import Comparison, summarise
 from koil.evaluation._workbench.runs import Run, run
-from koil.evaluation._workbench.streams import Given, open_streams
+from koil.evaluation._workbench.streams import (
+    Loaded,
+    Recorded,
+    Stream,
+    load_streams,
+    open_stream,
+)
 
 
 def compare(
-    streams: Any = None,
+    streams: Data = None,
     *,
     policies: Choices = (),
     kernels: Choices = (),
     budgets: Sequence[int | None] = (),
-    learners: Choices = ("koil",),
-    settings: Mapping[str, Sequence[Any]] | None = None,
+    learners: Choices | None = None,
+    settings: Grid | None = None,
+    detector: bool | None = None,
+    delay: Wait = 0,
     n_runs: int = 10,
     n_rows: int | None = None,
-    shuffle: bool = True,
+    shuffle: bool | None = None,
     scale: bool = True,
     random_state: Seed = 0,
     n_jobs: int | None = -1,
@@ -44,27 +64,33 @@ def compare(
         A str may name a stream of `koil.datasets.make_stream`. By default all four.
     policies, kernels, learners : list or dict
         Names or instances; a dict or a pair `(name, choice)` names them in the table.
-        A learner given by name has the settings of `koil.Detector`. One with its own
-        `random_state` is seeded apart from the others.
+        A learner may be a `Detector`. The default is "bayesian" in a Detector, and else
+        "koil". One with its own `random_state` is seeded apart from the others.
     budgets : list
     settings : dict of lists, optional
         Values of other parameters, such as `{"policy__rate": [1, 4]}`, for those
         candidates that have them.
+    detector : bool, optional
+        Whether the learners run in a `Detector`. By default they do if a stream is a
+        raw table (a file, a frame or dicts), or if there is a `delay`.
+    delay : int, str or timedelta, default=0
+        How late the labels are, as for `Detector.test_then_train`.
     n_runs : int, default=10
         On each stream.
     n_rows : int, optional
         The most in a run. By default all, or 20,000 of a generated stream.
-    shuffle : bool, default=True
-        If False, given rows keep their order, and each run skips a random tenth.
+    shuffle : bool, optional
+        If False, given rows keep their order, and each run skips a random tenth. That
+        is the default for a table with a clock.
     scale : bool, default=True
-        If False, the kernel sees the features in their own units.
+        If False, a bare learner sees the features in their own units.
     random_state : int, RandomState, Generator or None, default=0
     n_jobs : int or None, default=-1
         The processes to run in; -1 means one for each core.
     progress : bool or callable, default=False
         True prints it. A function is called with the runs done and their total.
     **options
-        For `koil.io.load`, such as `label`.
+        For files, as `koil.io.read` takes them, such as `label`.
 
     Returns
     -------
@@ -82,8 +108,27 @@ def compare(
     check_n_jobs(n_jobs)
     if n_rows is not None:
         check_integer("n_rows", n_rows)
-    candidates = make_candidates(learners, policies, kernels, budgets, settings or {})
-    opened = open_streams(streams, n_rows, check_flag("shuffle", shuffle), options)
+    if shuffle is not None:
+        check_flag("shuffle", shuffle)
+    span, detectors = to_span("delay", delay), detectors_among(learners)
+    if detector is None and not scale:
+        detector = False
+    if detector is not None and not check_flag("detector", detector) and span.length:
+        raise ValueError("Only a Detector waits for labels, so `delay=` needs one.")
+    if not scale and (detector or detectors):
+        raise ValueError("A Detector always scales its columns.")
+    reading = settings_of(detectors[0]) if detectors else Settings()
+    loaded = load_streams(streams, reading, options, raw=detector is not False)
+    if detector is None:
+        tables = (s.X for s in loaded.values() if isinstance(s, Loaded))
+        detector = span.length > 0 or any(isinstance(X, Table) for X in tables)
+    candidates = make_candidates(
+        learners, policies, kernels, budgets, settings or {}, in_detector=detector
+    )
+    opened = {
+        name: open_stream(name, source, n_rows, shuffle, reading)
+        for name, source in loaded.items()
+    }
     seed = int(make_rng(random_state).integers(2**32))
 
     tasks = list(product(range(n_runs), opened, range(len(candidates))))
@@ -93,6 +138,7 @@ def compare(
             name,
             opened[name],
             [seed, r, opened[name].key],
+            delay=span,
             scale=scale,
             traced=r == 0,
         )
@@ -101,9 +147,9 @@ def compare(
     finished = Parallel(n_jobs, verbose=5 * (progress is True), return_as="generator")
     runs: list[dict[str, list[Run]]] = [{s: [] for s in opened} for _ in candidates]
     luck = {
-        name: RowLuck(stream.positive, len(candidates))
+        name: RowLuck(stream.data.positive, len(candidates))
         for name, stream in opened.items()
-        if isinstance(stream, Given)
+        if isinstance(stream, Recorded)
     }
     for n_done, result in enumerate(finished(jobs), 1):
         r, name, c = tasks[n_done - 1]
@@ -114,13 +160,27 @@ def compare(
         if callable(progress):
             progress(n_done, len(tasks))
 
-    comparison = Comparison()
-    comparison._shuffled = shuffle and bool(luck)
+    comparison = Comparison(notes=list(_notes(candidates, opened, span, delay)))
     for c, candidate in enumerate(candidates):
         _warn_again(candidate.name, runs[c])
-        variances = [luck[name].variance(c) if name in luck else 0 for name in opened]
-        comparison.append(summarise(candidate, runs[c], runs[0], variances))
+        variances = [
+            luck[name].variance(c) if name in luck else (0, 0) for name in opened
+        ]
+        comparison.append(summarise(candidate, runs[c], runs[0], np.array(variances)))
     return comparison
+
+
+def _notes(
+    candidates: list[Candidate], streams: dict[str, Stream], span: Span, delay: Wait
+) -> Iterator[str]:
+    if all(candidate.detector for candidate in candidates):
+        yield "The learners ran in a Detector; `detector=False` runs them bare."
+    if span.length:
+        yield f"Labels came {delay}{'' if span.is_time else ' rows'} late."
+    elif any(candidate.detector for candidate in candidates):
+        yield "Labels were instant; `delay=` makes them late."
+    if any(isinstance(s, Recorded) and s.shuffle for s in streams.values()):
+        yield "Each run shuffled the rows; `shuffle=False` keeps their order."
 
 
 def _warn_again(candidate: str, runs: Mapping[str, Sequence[Run]]) -> None:

@@ -1,15 +1,22 @@
 """What `compare` returns, as objects, as a table and as JSON."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from koil._core.state import State
+from koil._learners.spec import Budget
 from koil._markdown import table
+from koil._metrics import Floats
 from koil.evaluation._workbench.candidates import Candidate
-from koil.evaluation._workbench.intervals import CONFIDENCE, Estimate, Floats, estimate
+from koil.evaluation._workbench.intervals import (
+    CONFIDENCE,
+    Estimate,
+    Interval,
+    estimate,
+)
 from koil.evaluation._workbench.runs import Run
 
 
@@ -26,13 +33,13 @@ class StreamResult(Estimate):
     n_rows : int
         In each run.
     history : structured ndarray
-        What the first run kept after each `n_seen` rows: `row`, `positive`, `weight`.
+        The first run's vectors after `n_seen` lessons: `row`, `positive`, `weight`.
     """
 
     runs: Floats = field(repr=False)
     segments: Floats = field(repr=False)
     n_rows: int
-    history: NDArray[Any] = field(repr=False)
+    history: NDArray[np.void] = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -45,22 +52,24 @@ class Result(Estimate):
     family : str
         The name without the budget.
     budget : int, dict or None
+    in_detector : bool
     rows_per_second : float
         Scored and learned, in a second of one core's time.
     n_vectors, n_bytes : int
-        The mean size of the model at the end of a run.
+        The mean size of the learner at the end of a run.
     streams : dict of StreamResult
     """
 
     name: str
     family: str = field(repr=False)
-    budget: Any
+    budget: Budget
+    in_detector: bool
     rows_per_second: float
     n_vectors: int
     n_bytes: int
     streams: dict[str, StreamResult] = field(repr=False)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> State:
         """Return the figures as values that `json.dumps` takes."""
         streams = {
             name: _figures(each) | {"n_rows": each.n_rows, "runs": each.runs.tolist()}
@@ -70,6 +79,7 @@ class Result(Estimate):
             "name": self.name,
             **_figures(self),
             "budget": np.asarray(self.budget).item(),
+            "in_detector": self.in_detector,
             "rows_per_second": self.rows_per_second,
             "n_vectors": self.n_vectors,
             "n_bytes": self.n_bytes,
@@ -80,13 +90,15 @@ class Result(Estimate):
 class Comparison(list[Result]):
     """A `Result` for each candidate, in the order given. It prints as a table."""
 
-    _shuffled = False  # whether rows that were given lost their order
+    def __init__(self, results: Iterable[Result] = (), notes: Sequence[str] = ()):
+        super().__init__(results)
+        self._notes = notes  # on how the rows were dealt
 
     def __str__(self) -> str:
         first, *others = self
         header = ["candidate", "AUC", "difference", f"{CONFIDENCE:.0%} interval"]
-        header += ["verdict", "rows/s", "vectors", "kB"]
-        lines = [_line(first, ["", "", "baseline"])]
+        header += ["verdict", "avg. precision", "rows/s", "vectors", "kB"]
+        lines = [_line(first, ["", "", "baseline", f"{first.average_precision:.4f}"])]
         lines += [_line(result, _against(result, first)) for result in others]
         parts = [table(header, lines)]
         if len(first.streams) > 1:
@@ -95,7 +107,7 @@ class Comparison(list[Result]):
                 for r in self
             ]
             parts.append(table(["by stream", *first.streams], lines))
-        return "\n\n".join([*parts, _footnote(self)])
+        return "\n\n".join([*parts, _footnote(self, self._notes)])
 
     __repr__ = __str__
 
@@ -104,17 +116,17 @@ def summarise(
     candidate: Candidate,
     runs: Mapping[str, Sequence[Run]],
     first: Mapping[str, Sequence[Run]],
-    row_variances: Sequence[float],
+    row_variances: Floats,
 ) -> Result:
     """`runs` and `first` hold the runs of this and the first candidate, by stream."""
-    auc, first_auc = (
-        np.array([[run.auc for run in each] for each in side.values()])
+    figures, baseline = (
+        np.array([[run.figures for run in each] for each in side.values()])
         for side in (runs, first)
     )
     streams = {
         name: StreamResult(
-            **vars(estimate(auc[[i]], first_auc[[i]], [row_variances[i]])),
-            runs=auc[i],
+            **vars(estimate(figures[[i]], baseline[[i]], row_variances[[i]])),
+            runs=figures[i, :, 0],
             segments=np.array([run.auc_by_segment for run in each]),
             n_rows=each[0].n_rows,
             history=np.asarray(each[0].history),
@@ -123,10 +135,11 @@ def summarise(
     }
     flat = [run for each in runs.values() for run in each]
     return Result(
-        **vars(estimate(auc, first_auc, row_variances)),
+        **vars(estimate(figures, baseline, row_variances)),
         name=candidate.name,
         family=candidate.family,
-        budget=candidate.learner.budget,
+        budget=candidate.learner.settings["budget"],
+        in_detector=candidate.detector is not None,
         rows_per_second=sum(r.n_rows for r in flat) / sum(r.seconds for r in flat),
         n_vectors=round(np.mean([run.n_vectors for run in flat])),
         n_bytes=round(np.mean([run.n_bytes for run in flat])),
@@ -134,12 +147,16 @@ def summarise(
     )
 
 
-def _figures(result: Estimate) -> dict[str, Any]:
+def _figures(result: Estimate) -> State:
     return {
         "auc": result.auc,
         "difference": result.difference,
         "interval": result.interval and list(result.interval),
         "verdict": result.verdict,
+        "average_precision": result.average_precision,
+        "precision_difference": result.precision_difference,
+        "precision_interval": result.precision_interval
+        and [*result.precision_interval],
     }
 
 
@@ -156,7 +173,8 @@ def _line(result: Result, difference: list[str]) -> list[str]:
 def _against(result: Result, first: Result) -> list[str]:
     interval = "{:+.4f} to {:+.4f}".format(*result.interval) if result.interval else ""
     verdict = "identical" if _identical(result, first) else result.verdict
-    return [f"{result.difference:+.4f}", interval, verdict]
+    precision = _give_or_take(result.precision_difference, result.precision_interval)
+    return [f"{result.difference:+.4f}", interval, verdict, precision]
 
 
 def _identical(result: Result, first: Result) -> bool:
@@ -167,13 +185,15 @@ def _identical(result: Result, first: Result) -> bool:
 def _cell(result: StreamResult, is_first: bool) -> str:
     if is_first:
         return f"{result.auc:.4f}"
-    reach = (
-        f" ± {result.interval[1] - result.difference:.4f}" if result.interval else ""
-    )
-    return f"{result.difference:+.4f}{reach}"
+    return _give_or_take(result.difference, result.interval)
 
 
-def _footnote(comparison: Comparison) -> str:
+def _give_or_take(difference: float, interval: Interval | None) -> str:
+    reach = f" ± {interval[1] - difference:.4f}" if interval else ""
+    return f"{difference:+.4f}{reach}"
+
+
+def _footnote(comparison: Comparison, notes: Sequence[str]) -> str:
     first, *others = comparison
     streams = first.streams.values()
     n_runs = len(next(iter(streams)).runs)
@@ -181,8 +201,7 @@ def _footnote(comparison: Comparison) -> str:
     rows = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
     runs = f"{n_runs} runs" if n_runs > 1 else "One run"
     note = f"{runs} of {rows} rows on each stream; each row is scored, then learned."
-    if comparison._shuffled:
-        note += "\nEach run shuffled the rows; `shuffle=False` keeps their order."
+    note = "\n".join([note, *notes])
     if any(_identical(r, first) and r.name != first.name for r in others):
         note += "\nA policy is asked only when a buffer is full: try a smaller budget."
     return note

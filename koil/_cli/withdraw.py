@@ -1,0 +1,32 @@
+"""`koil withdraw`: the way back after a faulty feed of labels."""
+
+import argparse
+
+from koil._cli import options
+from koil._cli.configure import amending, load_model
+from koil._detector.saving import Snapshot
+
+DESCRIPTION = """\
+Take back every label that MODEL was given since some time, and save it. The events
+stay, and wait for their right labels."""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_saved_model(parser)
+    parser.add_argument(
+        "--since",
+        required=True,
+        type=lambda text: int(text) if text.isdecimal() else text,
+        metavar="TIME",
+        help="by the events' own clock, such as '2025-03-01 14:00'; if they have none, "
+        "a number of rows",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    with amending(args.model):
+        pipeline, metadata = load_model(args, args.model)
+        n_labels = pipeline.withdraw(args.since)
+        Snapshot(pipeline, args.model, metadata).write()
+    print(f"Took back {n_labels:,} labels from {args.model}.")
+    return 0

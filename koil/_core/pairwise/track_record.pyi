@@ -1,1 +1,0 @@
-MAX_READINGS: int

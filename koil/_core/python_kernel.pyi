@@ -1,3 +1,0 @@
-from typing import Any
-
-def for_python(matrix: Any) -> Any: ...

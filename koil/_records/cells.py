@@ -1,0 +1,519 @@
+"""What one value means, whichever library or file held it.
+
+Python's many types first become the few that JSON has. Text may then spell a number or
+a date, and may do so differently in different *styles* (1,234 and 01/02/2024 do), so
+each parser returns its value in every style that allows it.
+"""
+
+import hashlib
+import math
+import re
+import unicodedata
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from functools import lru_cache
+from itertools import islice
+from numbers import Complex, Real
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from koil._records.limits import LONGEST_TEXT, MAX_QUANTITY
+from koil._records.report import Reporter
+
+Plain: TypeAlias = bool | int | float | str | list[str] | None
+Readings: TypeAlias = dict[str, float]
+
+EXACT = 2**53  # From here on, float64 skips whole numbers.
+NUMBER_STYLES = (".", ",")
+DATE_STYLES = ("day-first", "month-first")
+
+# In a column of text these may be meant, as NA is for Namibia.
+MISSING_WORDS = frozenset({"na", "nat", "nil", "none", "missing"})
+MISSING = MISSING_WORDS | frozenset(
+    {"", "-", "--", "\u2013", "\u2014", ".", "?", "\\n", "(blank)", "(null)", "<na>"}
+    | {"n/a", "n.a.", "n.a", "nan", "-nan", "null"}
+    | {"#n/a", "#na", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
+)
+TRUTH = {
+    **dict.fromkeys(["1", "true", "t", "yes", "y", "positive", "pos"], True),
+    **dict.fromkeys(["0", "-1", "false", "f", "no", "n", "negative", "neg"], False),
+}
+
+
+# Values
+
+_FIRST_SECOND = np.datetime64("0001-01-01T00:00:00")
+_LAST_SECOND = np.datetime64("9999-12-31T23:59:59")
+
+
+def is_missing(value: object) -> bool:
+    """Whether a value is None, or any library's NaN, NaT or NA."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas.NA has no truth value.
+        return True
+
+
+def plain(value: object) -> Plain:
+    """Return None for a missing value, text for a time, and seconds for a duration."""
+    if value is None or type(value) is str or type(value) is bool:
+        return value
+    if type(value) is int:
+        is_spellable = value.bit_length() < 600
+        return value if is_spellable else math.inf if value > 0 else -math.inf
+    if isinstance(value, float | np.floating):
+        return None if math.isnan(value) else float(value)
+    if isinstance(value, Decimal):
+        return None if value.is_nan() else _exact(value)
+    if isinstance(value, np.generic) and value.dtype.kind in "biu":
+        return plain(value.item())
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return plain(value[()])
+    if isinstance(value, list | tuple | set | frozenset | np.ndarray | Mapping):
+        # No column reads a list, so this is only for a message.
+        return [i[:60] if isinstance(i, str) else "..." for i in islice(value, 3)]
+    if is_missing(value):
+        return None
+    if isinstance(value, date | time | np.datetime64):
+        return _time_as_text(value)
+    if isinstance(value, timedelta):
+        return value / timedelta(seconds=1)
+    if isinstance(value, np.timedelta64):
+        return float(value / np.timedelta64(1, "s"))
+    if isinstance(value, Enum):
+        return plain(value.value)
+    if isinstance(value, Fraction):
+        return _exact(value)
+    if isinstance(value, Real):
+        return plain(int(value) if isinstance(value, int) else float(value))
+    if isinstance(value, Complex):
+        raise Reporter().error(f"Complex data not supported, such as {value}.")
+    if isinstance(value, bytes | bytearray):
+        return value.decode(errors="backslashreplace")
+    return str(value)
+
+
+def _exact(number: Decimal | Fraction) -> int | float:
+    is_whole = math.isfinite(number) and number == math.floor(number)
+    return math.floor(number) if is_whole else float(number)
+
+
+def _time_as_text(value: date | time | np.datetime64) -> str:
+    if isinstance(value, datetime):
+        offset = value.utcoffset()
+        if offset is None or 1 < value.year < 9999:
+            in_utc = value if offset is None else value.astimezone(UTC)
+            return in_utc.replace(tzinfo=None).isoformat(" ", "seconds")
+        # In those two years astimezone may overflow.
+        local = value.replace(tzinfo=None, microsecond=0).isoformat("T", "seconds")
+        value = np.datetime64(local) - np.timedelta64(int(offset.total_seconds()), "s")
+    if isinstance(value, np.datetime64):
+        return str(spell_moments(np.array([value]))[0])
+    return value.isoformat("seconds") if isinstance(value, time) else value.isoformat()
+
+
+def spell_moments(moments: NDArray[np.generic]) -> list[Plain]:
+    """Return datetime64 values as ISO text, within the years that it has room for."""
+    seconds = np.clip(moments.astype("M8[s]"), _FIRST_SECOND, _LAST_SECOND)
+    texts = np.datetime_as_string(seconds, "D" if holds_days(moments) else "s")
+    return [
+        None if text == "NaT" else text.replace("T", " ") for text in texts.tolist()
+    ]
+
+
+def holds_days(moments: NDArray[np.generic]) -> bool:
+    return np.datetime_data(moments.dtype.str)[0] in "YMWD"
+
+
+def text_of(value: Plain) -> str:
+    """Spell a plain value as a file would."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return "" if value is None else str(value)
+
+
+# Text
+
+_LONGEST_KEY = 100
+_PIECE = 128
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\0\u200b\u200e\u200f\ufeff]")
+_PILE_OF_ACCENTS = re.compile(rb"[^\0]{32}")
+_WHOLE_NUMBER = re.compile(r"\+?(-?\d+)(?:[.,]0{1,2})?", re.ASCII)
+# Scripts that put no spaces between words: each of their characters counts as one.
+_UNSPACED = ("CJK", "HIRAGANA", "KATAKANA", "THAI", "LAO", "KHMER", "MYANMAR")
+
+
+def fold(text: str, *, keep_case: bool = False) -> str:
+    """Drop differences that people do not mean: case, spaces, the form of accents."""
+    if not (text.isascii() and text.isprintable()):
+        text = _normalised(_INVISIBLE.sub("", text)).replace("\u2212", "-")
+    return " ".join((text if keep_case else text.casefold()).split())
+
+
+def _normalised(text: str) -> str:
+    if len(text) > _PIECE and not text.isascii():
+        # Sorting the accents on one letter takes time by the square of their number.
+        starts = range(0, len(text), _PIECE)
+        apart = "".join(
+            unicodedata.normalize("NFKD", text[i : i + _PIECE]) for i in starts
+        )
+        if _PILE_OF_ACCENTS.search(bytes(map(unicodedata.combining, apart))):
+            return apart
+    return unicodedata.normalize("NFKC", text)
+
+
+def key(text: str, *, keep_case: bool = False) -> str:
+    """Return what identifies a category: short, and the same for 12 and 12.0."""
+    text = fold(text, keep_case=keep_case)
+    if text.endswith(".") and text[-2:-1].isalpha():
+        text = text[:-1]
+    if len(text) > _LONGEST_KEY:
+        digest = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
+        return f"{text[: _LONGEST_KEY - 20]}...{digest[:16]}"
+    whole = _WHOLE_NUMBER.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def spaced(text: str) -> str:
+    """Fold text, and put spaces around each character beyond ASCII that is a word."""
+    text = fold(text[:LONGEST_TEXT])
+    return text if text.isascii() else "".join(map(_spaced_character, text))
+
+
+@lru_cache(maxsize=8192)
+def _spaced_character(character: str) -> str:
+    if character.isascii():
+        return character
+    is_in_word = unicodedata.category(character)[0] in "LMN"
+    if is_in_word and not unicodedata.name(character, "").startswith(_UNSPACED):
+        return character
+    return f" {character} "
+
+
+def label_key(text: str) -> str:
+    """Return what identifies a label: 1, +1 and 1.000e+00 are the same."""
+    text = key(text[:LONGEST_TEXT])
+    readings, unit = read_number(text)
+    if readings and not unit and len(text) > 1 and ("." in text or "e" in text):
+        value = next(iter(readings.values()))
+        return str(int(value)) if value.is_integer() else text
+    return text
+
+
+# Numbers
+
+_HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
+_OCTET = r"(25[0-5]|2[0-4]\d|1?\d?\d)"
+ADDRESS = re.compile(rf"{_OCTET}(\.{_OCTET}){{3}}")  # It can look like billions.
+
+_CURRENCY = r"[a-z]{0,2}\$|[£¥€₹₩₽₺₪₫฿]|usd|eur|gbp|chf|jpy"
+_NUMBER = re.compile(
+    rf"(?P<sign>[-+]?) ?(?:(?P<currency>{_CURRENCY}) ?)?(?P<inner_sign>-?)"
+    r"(?P<digits>[.,]?\d(?:[\d.,'\u2019]| (?=\d))*+)(?P<exponent>e[-+]?\d+)?"
+    rf"(?P<last_sign>-?)(?: ?(?P<symbol>%|{_CURRENCY})| (?P<unit>[a-z°μ/]{{1,10}}))?",
+    re.ASCII,
+)
+_DIGITS = {
+    mark: re.compile(
+        # The second form of groups is the Indian one: 12,34,567.
+        rf"(?P<whole>\d*|[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+"
+        rf"|[1-9]\d?(?:[{group}]\d\d)+[{group}]\d{{3}})(?:[{mark}](?P<fraction>\d*))?"
+    )
+    for mark, group in [(".", ","), (",", ".")]
+}
+_BRACKETS = re.compile(
+    rf"(?:({_CURRENCY}) ?)?\( ?([^()]*?) ?\)(?: ?(%|{_CURRENCY}))?", re.ASCII
+)
+_EXPONENT = re.compile(r"(\d)(?:[.,](\d+)e\+?|e\+)(1\d|2[0-4])", re.ASCII)
+
+BYTES = "b"  # The unit of a column in which B is a byte, and not a billion.
+_SCALES = {
+    **dict.fromkeys(["k", "K", "thousand"], 10**3),
+    **dict.fromkeys(["M", "m", "mn", "million"], 10**6),
+    **dict.fromkeys(["G", "B", "bn", "billion"], 10**9),
+    "T": 10**12,
+}
+_BYTE_SCALES = {
+    "B": 1,
+    "kB": 10**3,
+    **{f"{prefix}B": 1000**power for power, prefix in enumerate("KMGT", 1)},
+    **{f"{prefix}iB": 1024**power for power, prefix in enumerate("KMGT", 1)},
+}
+_SCALED = re.compile(
+    rf"(?P<number>.*\d) ?(?P<scale>{'|'.join(_SCALES | _BYTE_SCALES)})"
+    rf"(?P<rest>\)| (?i:{_CURRENCY}))?",
+    re.ASCII,
+)
+
+
+def read_number(text: str) -> tuple[Readings, str]:
+    """Return the value of folded text under each decimal mark, and its unit."""
+    if len(text) > MAX_QUANTITY:
+        return {}, ""
+    brackets = _BRACKETS.fullmatch(text) if "(" in text else None
+    number = _NUMBER.fullmatch("".join(brackets.groups("")) if brackets else text)
+    if number is None:
+        return {}, ""
+    sign = number["sign"] + number["inner_sign"] + number["last_sign"]
+    sign += "-" * bool(brackets)
+    unit = number["symbol"] or number["unit"] or ""
+    if len(sign) > 1 or (unit and number["currency"]):
+        return {}, ""
+    readings = {}
+    for mark, pattern in _DIGITS.items():
+        if digits := pattern.fullmatch(number["digits"]):
+            whole = "".join(filter(str.isdigit, digits["whole"]))
+            plain = f"{sign}{whole}.{digits['fraction'] or 0}{number['exponent'] or ''}"
+            readings[mark] = float(plain) / (100 if unit == "%" else 1)
+    return readings, number["currency"] or unit.strip("%")
+
+
+def scale_of(text: str) -> str:
+    """Return the M of 4.1 M or the KiB of 3KiB, or else nothing."""
+    scaled = _SCALED.fullmatch(text.strip()[:MAX_QUANTITY])
+    return scaled["scale"] if scaled else ""
+
+
+def read_scaled(text: str, unit: str) -> tuple[Readings, str]:
+    """Like `read_number`, for the likes of 4.1 M in a column of `unit`.
+
+    Case counts here, so the text is folded but for that.
+    """
+    scaled = _SCALED.fullmatch(text[:MAX_QUANTITY])
+    if scaled is None or scaled["scale"].lower() == unit != BYTES:
+        return {}, ""
+    scales = _SCALES | _BYTE_SCALES if unit == BYTES else _SCALES
+    readings, currency = read_number(
+        (scaled["number"] + (scaled["rest"] or "")).lower()
+    )
+    # Without a currency, m is as likely metres or minutes.
+    if scaled["scale"] not in scales or (scaled["scale"] == "m" and not currency):
+        return {}, ""
+    factor = scales[scaled["scale"]]
+    return {m: float(Decimal(repr(v)) * factor) for m, v in readings.items()}, currency
+
+
+def as_decimal(text: str) -> str:
+    """Return folded text as it is, but 0x1f as 31."""
+    return str(int(text, 16)) if _HEXADECIMAL.fullmatch(text) else text
+
+
+def digits_of(value: Plain) -> tuple[str, int] | None:
+    """Read a long whole number that has been a float, such as 1.42431E+18.
+
+    Return its digits and how many of them are sure, or None for any other value.
+    """
+    if isinstance(value, float) and EXACT <= abs(value) < 1e25:
+        return str(int(value)), 15
+    if not isinstance(value, str) or len(value) > 40:
+        return None
+    number = _EXPONENT.fullmatch(value.strip().lower())
+    if number is None or len(number[2] or "") > int(number[3]):
+        return None
+    written = number[1] + (number[2] or "")
+    digits = written.ljust(int(number[3]) + 1, "0")
+    return digits, len(written) if int(digits) < EXACT else min(len(written), 15)
+
+
+def has_lost_digits(value: Plain) -> bool:
+    """Whether a value can only be an ID that a float or a spreadsheet has rounded."""
+    found = digits_of(value)
+    if found is None:
+        return False
+    # A spreadsheet shows six digits. Other writers drop only the zeros at the end.
+    digits, n_sure = found
+    return abs(int(digits)) >= EXACT or (n_sure <= 6 and len(digits) >= 12)
+
+
+# Dates
+
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june", "july"),
+    *("august", "september", "october", "november", "december"),
+)
+_MONTH_NUMBERS = {
+    name[:length]: number
+    for number, name in enumerate(_MONTHS, 1)
+    for length in (3, 4, None)
+}
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_CLOCK = (
+    r"(?:(?:,? |t)(?P<hour>\d\d?):(?P<minute>\d\d)"
+    r"(?::(?P<second>[0-5]\d)(?:[.,]\d+)?)?(?: ?(?P<half>[ap])m)?"
+    r"(?: ?(?:z|utc|gmt|(?P<zone>[-+]\d\d)(?::?(?P<zone_minutes>\d\d))?))?)?"
+)
+_DATES = [
+    re.compile(day + _CLOCK, re.ASCII)
+    for day in (
+        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
+        r"(?P<day>\d\d?)([-/])(?P<month>\d\d?)(?P<either_order>\2)" + _YEAR,
+        # A short year only in 31.01.24, as 3.1.24 is more likely a version.
+        r"(?=\d\d\.\d\d|.*\d{4})(?P<day>\d\d?)\.(?P<month>\d\d?)\." + _YEAR,
+        r"(?P<day>\d\d?)[- ](?P<month>[a-z]{3,9})\.?[- ]" + _YEAR,
+        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? " + _YEAR,
+    )
+]
+
+ANY_FORMAT = "any"  # Stands for dateutil's parser in place of strptime's codes.
+_LOG_FORMATS = (
+    "%d/%b/%Y:%H:%M:%S %z",  # Apache and nginx
+    "[%d/%b/%Y:%H:%M:%S %z]",
+    "%d/%b/%Y:%H:%M:%S",  # HAProxy
+    "%a %b %d %H:%M:%S %Y",  # ctime
+    "[%a %b %d %H:%M:%S %Y]",  # Apache's errors
+    "%b %d %H:%M:%S",  # syslog
+    "%m/%d/%Y-%H:%M:%S",  # Suricata
+    "%m/%d-%H:%M:%S",  # Snort
+    "%b %d, %Y @ %H:%M:%S",  # Kibana
+    "%Y-%m-%d-%H.%M.%S",  # Db2
+    "%Y-%m-%d %H.%M.%S",
+    "%d.%m.%Y %H.%M.%S",
+    "%Y年%m月%d日 %H:%M:%S",
+    "%Y年%m月%d日 %H:%M",
+    "%d-%b-%y %I.%M.%S %p",  # Oracle
+    "%d%b%Y:%H:%M:%S",  # SAS
+    "%Y:%m:%d %H:%M:%S",  # Exif
+    "%Y-%m-%d_%H-%M-%S",  # Names of files
+    "%Y-%m-%d_%H:%M:%S",
+    "%Y%m%d_%H%M%S",
+)
+_FRACTION = re.compile(r"(?<=\d[:.]\d\d[:.]\d\d)[.,]\d+")
+_MAY_BE_DATE = re.compile(
+    rf"(?i)\d[:.-]\d\d[:.-]\d\d|\d:\d\d|\d{{8}}[t_]\d{{4}}|(?:{'|'.join(_MONTH_NUMBERS)})\W*\d"
+)
+# An offset, with the names that JavaScript, Go and Java put around it.
+_NAMED_OFFSET = re.compile(
+    r"(?:GMT|UTC)?([-+]\d\d:?\d\d|Z)(?: \(.*\)| [A-Z]+|\[.*\])?$"
+)
+_YEAR_LENGTH = 365.25 * 86_400
+
+
+def read_date(text: str) -> Readings:
+    """Return the seconds from 1970 (UTC) to a folded date, in each order."""
+    if len(text) > MAX_QUANTITY:
+        return {}
+    found = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
+    if found is None:
+        return {}
+    day, month = int(found["day"]), found["month"]
+    month = int(month) if month.isdigit() else _MONTH_NUMBERS.get(month, 0)
+    seconds = _seconds(found, month, day)
+    swapped = (
+        _seconds(found, day, month)
+        if "either_order" in found.re.groupindex
+        else seconds
+    )
+    return {
+        style: value
+        for style, value in zip(DATE_STYLES, (seconds, swapped), strict=True)
+        if value is not None
+    }
+
+
+def read_compact_date(text: str) -> Readings:
+    """Like `read_date`, for 20240131."""
+    is_compact = len(text) == 8 and text.startswith(("19", "20"))
+    return read_date(f"{text[:4]}-{text[4:6]}-{text[6:]}") if is_compact else {}
+
+
+def read_time(text: str) -> Readings:
+    """Return the seconds from midnight to a folded time of day."""
+    return read_date(f"1970-01-01 {'0:00' if text in ('24:00', '24:00:00') else text}")
+
+
+def _seconds(found: re.Match[str], month: int, day: int) -> float | None:
+    year, hour = int(found["year"]), int(found["hour"] or 0)
+    if len(found["year"]) == 2:
+        year += 2000 if year < 69 else 1900  # The POSIX rule.
+    if found["half"]:
+        if hour > 12:
+            return None
+        hour = hour % 12 + (12 if found["half"] == "p" else 0)
+    minute, second = int(found["minute"] or 0), int(found["second"] or 0)
+    try:
+        moment = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
+    except ValueError:
+        return None
+    offset = 0
+    if zone := found["zone"]:
+        offset = 3600 * int(zone) + 60 * int(zone[0] + (found["zone_minutes"] or "0"))
+    return moment.timestamp() - offset
+
+
+def find_format(texts: list[str]) -> str:
+    """Return a format that reads most of these times, or nothing if none does."""
+    if 2 * sum(bool(_MAY_BE_DATE.search(t[:MAX_QUANTITY])) for t in texts) <= len(
+        texts
+    ):
+        return ""
+    formats = (*_LOG_FORMATS, ANY_FORMAT)
+    return next((form for form in formats if fits_format(texts, form)), "")
+
+
+def fits_format(texts: list[str], form: str) -> bool:
+    n_read = sum(read_formatted(text, form, 0) is not None for text in texts)
+    return 2 * n_read > len(texts)
+
+
+def read_formatted(text: str, form: str, since: float) -> float | None:
+    """Return the seconds from 1970 to a time in a format, or None if it is not in it.
+
+    A time that names no year is taken to lie in the twelve months from `since`.
+    """
+    if len(text := text.strip()) > MAX_QUANTITY:
+        return None
+    first_year = 1970 + math.floor(since / _YEAR_LENGTH)
+    found = None
+    for year in range(first_year - 1, first_year + 4):  # One has a 29 February.
+        try:
+            moment = _parse(text, form, year)
+            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        except (ValueError, ArithmeticError, re.error):
+            if "29" in text:
+                continue
+            return None
+        found = float(math.floor(seconds))
+        if found >= since or moment.year != year:
+            break
+    return found
+
+
+def names_year(text: str, form: str) -> bool:
+    return read_formatted(text, form, 0) == read_formatted(text, form, 4e9)
+
+
+def _parse(text: str, form: str, year: int) -> datetime:
+    if form == ANY_FORMAT:
+        return _parse_any(_NAMED_OFFSET.sub(r"\1", text), year)
+    if "%f" not in form:
+        text = _FRACTION.sub("", text)
+    if not re.search("%[YyGcx]", form):
+        text, form = f"{year} {text}", f"%Y {form}"
+    return datetime.strptime(text, form)
+
+
+def _parse_any(text: str, year: int) -> datetime:
+    """Refuse text that leaves its month or day open, or that reads in two orders."""
+    from dateutil.parser import parse
+
+    first, second = (
+        parse(
+            text,
+            default=datetime(year, other, other),
+            dayfirst=other > 1 and not text[:4].isdecimal(),
+            tzinfos=lambda name, offset: offset or 0,
+        )
+        for other in (1, 3)
+    )
+    if first != second or not (":" in text or str(first.year) in text):
+        raise ValueError(text)
+    return first

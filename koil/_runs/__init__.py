@@ -1,0 +1,1 @@
+"""Loops that feed a pipeline: from a file, a backtest or Kafka."""

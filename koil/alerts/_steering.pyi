@@ -1,0 +1,36 @@
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Steering:
+    probit: bool
+    @property
+    def rate(self) -> float: ...
+    @property
+    def n_counted(self) -> int: ...
+    @property
+    def n_alerts(self) -> int: ...
+    @property
+    def threshold(self) -> float: ...
+    def __init__(self, rate: float, of_negatives: bool, probit: bool) -> None: ...
+    def decide(self, score: float) -> bool: ...
+    def count(
+        self, score: float, alerted: bool, is_positive: bool, age: int, undo: bool
+    ) -> int: ...
+    def run(
+        self,
+        scores: NDArray[np.float64],
+        alerts: NDArray[np.uint8],
+        n_earlier: int,
+        rows: NDArray[np.int64],
+        n_scored: NDArray[np.int64],
+        is_positive: NDArray[np.uint8],
+        ages: NDArray[np.int64],
+        undo: NDArray[np.uint8],
+    ) -> None: ...
+    def compare(
+        self, scores: NDArray[np.float64], alerts: NDArray[np.uint8]
+    ) -> None: ...
+    def get_state(self) -> dict[str, object]: ...
+    def set_state(self, state: Mapping[str, object]) -> None: ...

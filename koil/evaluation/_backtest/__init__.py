@@ -1,0 +1,1 @@
+"""A backtest as its user sees it: the call, the figures, and the report."""
