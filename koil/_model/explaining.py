@@ -1,6 +1,12 @@
 """Why the memory gave a score: each column's part, and its entity's past in words."""
 
-from math import floor, log10
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from functools import cache, partial
+from itertools import filterfalse, islice
+from math import floor, isnan, log10
+from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
@@ -65,79 +71,97 @@ def _scores(sums: Floats) -> Floats:
 
 def tell_facts(plan: Plan, memory: Memory, trace: Floats) -> dict[str, str]:
     """By column, the facts of its entity's past that raised the score most."""
-    recent, families = memory.typical_traces(), memory.families
+    recent = memory.typical_traces()
     if not len(recent):
         return {}
+    # Facts of one topic say much the same, so their parts add up, and one speaks.
+    topics: dict[tuple[str, Hashable], list[_Finding]] = defaultdict(list)
+    for finding in _findings(plan, memory, trace, recent):
+        topics[finding.column, finding.topic].append(finding)
+    weights = {key: sum(each.part for each in found) for key, found in topics.items()}
+    least = max(_LEAST_PART, _LEAST_SHARE * max(weights.values(), default=0))
+
+    facts: dict[str, list[str]] = defaultdict(list)
+    for column, topic in sorted(topics, key=lambda key: -weights[key]):
+        if weights[column, topic] > least and len(facts[column]) < _MOST_FACTS:
+            found = sorted(topics[column, topic], key=lambda each: -each.part)
+            facts[column] += islice(filter(None, (each.tell() for each in found)), 1)
+    return {column: ". ".join(told) for column, told in facts.items() if told}
+
+
+class _Finding(NamedTuple):
+    """A fact that raised the score. Few are told, so its sentence is left for later."""
+
+    column: str
+    topic: Hashable
+    part: float
+    tell: Callable[[], str | None]
+
+
+def _findings(
+    plan: Plan, memory: Memory, trace: Floats, recent: Floats
+) -> Iterator[_Finding]:
     usual = memory.contributions(recent) / len(recent)
     parts = (memory.contributions(trace[None]) - usual)[:, 0] @ memory.hedge.shares()
-    # Facts of one topic say much the same, so their parts add up, and one speaks.
-    topics: dict[tuple[str, object], list[tuple[float, str | None]]] = {}
+    first, seats = memory.families["first"], plan.signal_seats
 
+    topic: Hashable
     tracks = {track.cell: track for track in plan.watched}
-    for seat in range(len(families))[plan.signal_seats][::TOKENS_A_SIGNAL]:
-        reading, cell, _, place, *_ = families["first"][seat].tolist()
-        if (
-            reading != _NEVER
-            and (part := parts[seat : seat + TOKENS_A_SIGNAL].sum()) > 0
-        ):
-            track, told = (
-                tracks[cell],
-                _tell_signal(plan, tracks[cell], place, trace, recent),
-            )
-            topic: object = (
-                "labels" if track.kind == Kind.RATES else (track.kind, track.other)
-            )
-            column = plan.cells[cell].columns[0]
-            topics.setdefault((column, topic), []).append((part, told))
+    signals = first[seats][::TOKENS_A_SIGNAL].tolist()
+    by_signal = parts[seats].reshape(-1, TOKENS_A_SIGNAL).sum(axis=1).tolist()
+    for (reading, cell, _, place, *_), part in zip(signals, by_signal, strict=True):
+        if reading != _NEVER and part > 0:
+            track = tracks[cell]
+            topic = "labels" if track.kind == Kind.RATES else (track.kind, track.other)
+            tell = partial(_tell_signal, plan, track, place, trace, recent)
+            yield _Finding(plan.cells[cell].columns[0], topic, part, tell)
 
-    own = {e["facts_cell"] for e in plan.entities if e["is_own"] and e["partner"] < 0}
-    for family in np.flatnonzero(parts[: plan.signal_seats.start] > 0):
-        _, (_, cell, _, start, *_), (_, other, *_), *_ = families[family].tolist()
-        if cell in own and trace[cell]:
-            topic, told = _tell_history(plan, int(trace[cell]), start, other)
-            column = plan.cells[cell].columns[0]
-            topics.setdefault((column, topic), []).append((parts[family], told))
-
-    facts: dict[str, list[str]] = {}
-    weights = {key: sum(part for part, _ in found) for key, found in topics.items()}
-    least = max(_LEAST_PART, _LEAST_SHARE * max(weights.values(), default=0))
-    for key in sorted(topics, key=lambda key: -weights[key]):
-        sentences = [(part, told) for part, told in topics[key] if told]
-        if sentences and weights[key] > least:
-            facts.setdefault(key[0], []).append(max(sentences)[1])
-    return {column: ". ".join(told[:_MOST_FACTS]) for column, told in facts.items()}
+    entities = plan.entities
+    own = entities["facts_cell"][(entities["is_own"] > 0) & (entities["partner"] < 0)]
+    cells = first["cell"][: seats.start]
+    is_told = (parts[: seats.start] > 0) & (cells[:, None] == own).any(axis=1)
+    for family in is_told.nonzero()[0].tolist():
+        _, (_, cell, _, start, *_), (_, amount, *_), *_ = memory.families[family].item()
+        if facts := int(trace[cell]):
+            tell = partial(_tell_history, plan, facts, start, amount)
+            topic = _topic_of_history(plan, start, amount)
+            yield _Finding(plan.cells[cell].columns[0], topic, parts.item(family), tell)
 
 
-def _tell_history(
-    plan: Plan, facts: int, start: int, amount: int
-) -> tuple[object, str | None]:
-    """The topic of the fact that starts at this bit, and its sentence if it has one."""
+def _topic_of_history(plan: Plan, start: int, amount: int) -> Hashable:
+    if start >= Fact.RELATIVE:
+        return int(Kind.COURSE), plan.values.index(amount)
+    return start if start in (Fact.COUNT, Fact.GAP) else "labels"
+
+
+def _tell_history(plan: Plan, facts: int, start: int, amount: int) -> str | None:
+    """The sentence of the fact that starts at this bit, if it has one."""
     if start == Fact.COUNT:
-        return "count", "seen for the first time" if facts & 31 == 1 else None
+        return "seen for the first time" if facts & 31 == 1 else None
     if start == Fact.GAP:
         gap = 2.0 ** (2 * (facts >> start & 31) - 1) - 1
-        return "gap", f"last seen {_span(gap, plan.clock_cell >= 0)} ago"
+        return f"last seen {_span(gap, plan.clock_cell >= 0)} ago"
     if start >= Fact.RELATIVE:
         share, name = ((facts >> start & 31) - 15.5) / 15, plan.cells[amount].columns[0]
-        told = (
-            f"{name} is about {_figure((1 + share) / (1 - share), 1)} times its usual"
-        )
-        topic = int(Kind.COURSE), plan.values.index(amount)
-        return topic, told if 0.2 < abs(share) < 1 else None
+        if not 0.2 < abs(share) < 1:
+            return None
+        ratio = _figure((1 + share) / (1 - share), 1)
+        return f"{name} is about {ratio} times its usual"
     latest = f"{facts >> Fact.LATEST & 15:b}"[1:]
     if "1" not in latest:
-        return "labels", "has had a positive label" if latest else None
+        return "has had a positive label" if latest else None
     if latest[-1] == "1" and latest.count("1") == 1:
-        return "labels", "its last label was positive"
-    return "labels", f"positive in {latest.count('1')} of its last {len(latest)} labels"
+        return "its last label was positive"
+    return f"positive in {latest.count('1')} of its last {len(latest)} labels"
 
 
 def _tell_signal(
     plan: Plan, track: Track, place: int, trace: Floats, recent: Floats
 ) -> str | None:
     name, pace = plan.survey.fields[track.other].name, plan.survey.pace
-    own = _signals(track, trace[None])[0]
-    if np.isnan(own[place]):
+    cell = trace.item(track.cell)
+    own = [_signal(track, cell, each) for each in range(len(CODING[track.kind]))]
+    if isnan(own[place]):
         return None
     if track.kind == Kind.COURSE:
         return _tell_course(name, trace[plan.values[track.other]], own, place)
@@ -145,12 +169,12 @@ def _tell_signal(
     if track.kind == Kind.RATES:
         place = place % len(LABEL_SCALES) + len(LABEL_SCALES)
         rows = LABEL_SCALES[place - len(LABEL_SCALES)]
-    others = np.append(_signals(track, recent)[:, place], own[place])
-    sizes = np.array([own[place], np.nanmedian(others)])
+    others = (_signal(track, each, place) for each in recent[:, track.cell].tolist())
+    sizes = own[place], median([own[place], *filterfalse(isnan, others)])
 
     if track.kind == Kind.SUMS:
-        unit = plan.tracks["unit"][plan.tracks["cell"] == track.cell]
-        size, usual = (_figure(size, 2) for size in sizes * unit)
+        unit = plan.tracks["unit"][plan.tracks["cell"] == track.cell].item()
+        size, usual = (_figure(size * unit, 2) for size in sizes)
         what = f"{name} adds up to {size}"
     else:
         # The signal leaves the row itself out.
@@ -170,7 +194,7 @@ def _tell_signal(
     return None if size == usual else f"{what} in {span}; usually {usual}"
 
 
-def _tell_course(name: str, x: float, signals: Floats, place: int) -> str:
+def _tell_course(name: str, x: float, signals: list[float], place: int) -> str:
     share = signals[
         Course.FROM_LAST if place == Course.FROM_LAST else Course.FROM_USUAL
     ]
@@ -193,14 +217,18 @@ def _tell_course(name: str, x: float, signals: Floats, place: int) -> str:
     return f"{now}; {when} {before or ('far lower' if share > 0 else 'far higher')}"
 
 
-def _signals(track: Track, traces: Floats) -> Floats:
-    """The values that a track's bytes stand for, in each trace."""
-    origins, steps, gains = CODING[track.kind].T
-    cells = traces[:, track.cell, None].astype(np.int64)
-    codes = cells >> 8 * np.arange(len(origins)) & 255
+@cache
+def _meanings(kind: int) -> list[list[float]]:
+    """For each byte of a track's cell, the value that each of its codes stands for."""
+    origins, steps, gains = CODING[kind].T[..., None]
+    codes = np.arange(256)
     part, whole = np.modf(np.abs(codes - origins) / steps)
     sizes = np.sign(codes - origins) * (2**whole * (1 + part) - 1) / gains
-    return np.where(codes > 0, sizes, np.nan)
+    return np.where(codes > 0, sizes, np.nan).tolist()
+
+
+def _signal(track: Track, cell: float, place: int) -> float:
+    return _meanings(track.kind)[place][int(cell) >> 8 * place & 255]
 
 
 def _figure(x: float, n_digits: int) -> str:
