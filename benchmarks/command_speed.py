@@ -31,6 +31,11 @@ def python(*arguments: object) -> None:
     subprocess.run(command, check=True, capture_output=True)
 
 
+def train(file: Path, *options: object) -> None:
+    with TemporaryDirectory() as folder:  # so that there is no old model to replace
+        python(*KOIL, "train", file, "--label", "label", "-o", f"{folder}/m", *options)
+
+
 def write_files(name: str, folder: Path) -> tuple[Path, Path]:
     table, ours, theirs = load_table(name), folder / "rows.csv", folder / "rows.vw"
     frame = table.frame.assign(label=table.y)
@@ -47,10 +52,9 @@ def time_training(rounds: int) -> str:
     for name in TABLES:
         with TemporaryDirectory() as folder:
             ours, theirs = write_files(name, Path(folder))
-            train = *KOIL, "train", ours, "--label", "label", "-o", f"{folder}/model"
             *koil, peer = in_turns(
-                partial(python, *train, "--threads", 1),
-                partial(python, *train),
+                partial(train, ours, "--threads", 1),
+                partial(train, ours),
                 partial(python, *VOWPAL_WABBIT, "-d", theirs, "-f", f"{folder}/vw"),
                 rounds=rounds,
                 clock=time.perf_counter,
@@ -81,7 +85,7 @@ def time_version() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--write", action="store_true", help="update the docs")
     args = parser.parse_args()
     version = time_version()

@@ -13,7 +13,7 @@ from koil._estimators import estimator_around, learner_of
 from koil._learners import OnlineLearner
 from koil._model.base import Lessons
 from koil._model.scaled import ScaledRanker
-from koil._persistence.sections import read_sections, write_sections
+from koil._persistence.sections import encode_sections, read_sections
 from koil.kernels import Kernel, Laplacian
 
 LEARNERS = ["bayesian", "koil", "mkl"]
@@ -89,7 +89,7 @@ def test_a_saved_or_copied_ranker_goes_on_alike(learner, make, n_learned, tmp_pa
     assert np.ptp(ranker.score(X)) == 0
     ranker.test_then_train(X[:n_learned], y[:n_learned], None)
     sections = {"learner": ranker.learner.describe(), "ranker": ranker.get_state()}
-    write_sections(tmp_path / "model", sections)
+    (tmp_path / "model").write_bytes(b"".join(encode_sections(sections)))
     saved = read_sections(tmp_path / "model", dict, max_memory=None)
     learner = OnlineLearner.rebuild(saved["learner"])
     loaded = ScaledRanker.from_state(saved["ranker"], learner)

@@ -5,6 +5,7 @@ Each subcommand is a module of its name, with a `DESCRIPTION`, an `add_arguments
 """
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -53,6 +54,8 @@ def make_parser(command: str | None = None) -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
+    if argv is None:  # The process is ours, and importing makes many objects to keep.
+        gc.set_threshold(50_000)
     try:
         args = make_parser(words[0] if words else None).parse_args(words)
         _prepare_stdout()

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from koil import plot
 from koil._cli import options
+from koil._cli.configure import check_image
 from koil._cli.console import progress_bar, with_flags
 from koil._cli.plugins import load_plugins, make_rival
 from koil._core.state import State
@@ -103,7 +104,7 @@ def _add_run_options(group: argparse._ArgumentGroup) -> None:
 
 def run(args: argparse.Namespace) -> int:
     for image in filter(None, [args.plot, args.plot_buffers]):
-        _check_image(image)
+        check_image(Path(image))
     load_plugins(args.plugins)
     choices = _choices(args)
     streams = _streams(args)
@@ -187,16 +188,6 @@ def _draw(comparison: Comparison, by_budget: Comparison) -> "Figure":
     for ax in grid.flat[n_panels:]:
         ax.remove()
     return figure
-
-
-def _check_image(path: str) -> None:
-    """Fail before the runs, and not after them."""
-    require("matplotlib", extra="plot").use("agg")
-    canvas = require("matplotlib.backend_bases", extra="plot").FigureCanvasBase
-    if Path(path).suffix[1:].lower() not in canvas.get_supported_filetypes():
-        raise ValueError(f"{path} must end as an image does, in .png, .svg or .pdf.")
-    if not Path(path).parent.is_dir():
-        raise ValueError(f"The folder of {path} does not exist.")
 
 
 def _save(figure: "Figure", path: str) -> None:

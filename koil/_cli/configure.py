@@ -12,6 +12,7 @@ from koil._core.state import State
 from koil._detector.pipeline import Pipeline
 from koil._detector.saving import load_pipeline
 from koil._detector.settings import Settings
+from koil._extras import require
 from koil._learners import LearnerSpec
 from koil._persistence.disk import exclusive
 
@@ -178,6 +179,16 @@ def check_output(output: Path, files: Sequence[str]) -> None:
             raise ValueError(
                 f"Save the model outside {file}, whose files are the data."
             )
+
+
+def check_image(path: Path) -> None:
+    """Refuse now a plot that could not be drawn or saved after a long run."""
+    require("matplotlib", extra="plot").use("agg")
+    canvas = require("matplotlib.backend_bases", extra="plot").FigureCanvasBase
+    if path.suffix[1:].lower() not in canvas.get_supported_filetypes():
+        raise ValueError(f"{path} must end as an image does, in .png, .svg or .pdf.")
+    if not path.parent.is_dir():
+        raise ValueError(f"The folder of {path} does not exist.")
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

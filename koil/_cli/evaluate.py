@@ -2,17 +2,12 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from koil._cli import options
-from koil._cli.configure import make_pipeline
+from koil._cli.configure import check_image, make_pipeline
 from koil._cli.console import note
 from koil._cli.train import make_training, print_results, run_with_progress
-from koil._extras import require
 from koil._runs.train import Tally
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 UNDEFINED = 3
 DESCRIPTION = f"""\
@@ -36,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    figure = _new_figure(args.plot) if args.plot else None
+    if args.plot:
+        check_image(args.plot)
     pipeline, _ = make_pipeline(args, args.model)
     training = make_training(
         args, pipeline, keeps_events=False, over_time=bool(args.plot)
@@ -53,29 +49,21 @@ def run(args: argparse.Namespace) -> int:
     print_results(results, as_json=args.json)
     if results["auc"] is None:
         return UNDEFINED
-    if figure is not None:
-        _draw(training.tally, figure)
-        figure.savefig(args.plot)
+    if args.plot:
+        _draw(training.tally, args.plot)
     return 0
 
 
-def _new_figure(path: Path) -> "Figure":
-    """Make the figure first, so that nothing about it fails after a long pass."""
-    figures = require("matplotlib.figure", extra="plot")
-    figure: Figure = figures.Figure(figsize=(13, 4), layout="constrained")
-    if path.suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
-        raise ValueError(f"--plot {path}: end the name with .png, .svg or .pdf.")
-    if not path.parent.is_dir():
-        raise ValueError(f"--plot {path}: there is no folder {path.parent}.")
-    return figure
+def _draw(tally: Tally, path: Path) -> None:
+    from matplotlib.figure import Figure
 
-
-def _draw(tally: Tally, figure: "Figure") -> None:
     from koil import plot
 
+    figure = Figure(figsize=(13, 4), layout="constrained")
     over_time, roc, precision_recall = figure.subplots(1, 3)
     for label, evaluator in [("model", tally.model), ("control", tally.control)]:
         ranking = evaluator.overall()
         plot.auc_over_time(evaluator, label=label, ax=over_time)
         plot.roc(ranking, label=label, log_scale=True, ax=roc)
         plot.precision_recall(ranking, label=label, ax=precision_recall)
+    figure.savefig(path)

@@ -34,11 +34,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _facts(pipeline: Pipeline) -> Results:
-    learner, schema, labelling = (
-        pipeline.model.learner,
-        pipeline.schema,
-        pipeline.labelling,
-    )
+    learner, schema = pipeline.model.learner, pipeline.schema
+    labelling = pipeline.labelling
     labels = labelling if pipeline.is_bare_learner else labelling and labelling.classes
     unfinished, settings = pipeline.bookmarks.get("unfinished"), pipeline.settings
     is_positive = learner.stored()[1]

@@ -33,9 +33,8 @@ from koil._learners.learner import (
     Labels,
     OnlineBayesian,
     OnlineKOIL,
-    blame_weights,
-    within_reason,
 )
+from koil._learners.weights import blame_weights, within_reason
 from koil._matrices import Matrix, stays_sparse
 from koil._parameters import as_json
 from koil._persistence.disk import write_atomically
@@ -232,7 +231,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator, Generic[Wrapped]):
         ----------
         path : str or path-like
         metadata : dict, optional
-            objectthing that `json.dumps` takes; it becomes `metadata_`, here and in the
+            Anything that `json.dumps` takes; it becomes `metadata_`, here and in the
             loaded model. By default the present `metadata_` is kept.
 
         Raises
@@ -367,11 +366,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator, Generic[Wrapped]):
     ) -> tuple[Matrix, Labels, Floats | None]:
         matrix = self._check_features(X, min_rows)
         n_rows = matrix.shape[0]
-        return (
-            matrix,
-            check_labels(y, n_rows),
-            check_weights(weights, n_rows),
-        )
+        return matrix, check_labels(y, n_rows), check_weights(weights, n_rows)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_learner" in vars(self)

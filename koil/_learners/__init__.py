@@ -4,13 +4,7 @@ A `LearnerSpec` says what to learn with, and an `OnlineLearner` is one at work.
 `koil._estimators` wraps them for scikit-learn.
 """
 
-from koil._learners.learner import (
-    WEIGHT_TOLERANCE,
-    ColumnChangeWarning,
-    OnlineLearner,
-    check_weights,
-    describe_stray_mean,
-)
+from koil._learners.learner import ColumnChangeWarning, OnlineLearner
 from koil._learners.merging import (
     check_alike,
     find_distinct,
@@ -26,6 +20,7 @@ from koil._learners.spec import (
     same_setting,
     whole_seed,
 )
+from koil._learners.weights import WEIGHT_TOLERANCE, check_weights, describe_stray_mean
 
 __all__ = [
     "LEARNER_NAMES",

@@ -125,9 +125,9 @@ _ADJUSTABLE |= {"combine", "discount", "half_life"}
 def _from_format_2(sections: State) -> State:
     if "stream" in sections:
         return _detector_from_format_2(sections)
-    return (
-        _trained_from_format_2(sections) if "feature_encoding" in sections else sections
-    )
+    if "feature_encoding" in sections:
+        return _trained_from_format_2(sections)
+    return sections
 
 
 def _trained_from_format_2(sections: State) -> State:
@@ -259,13 +259,8 @@ def _events_from_format_2(waiting: State, settled: State) -> list[object]:
     traces = [*waiting["traces"], *[np.empty(0)] * len(settled["id"])]
     facts = np.zeros((len(ids), 8))
     facts[:, 3] = 1.0  # the weight
-    for column, name in {
-        0: "row",
-        1: "time",
-        2: "score",
-        4: "alert",
-        5: "digest",
-    }.items():
+    columns = {"row": 0, "time": 1, "score": 2, "alert": 4, "digest": 5}
+    for name, column in columns.items():
         facts[:, column] = np.append(waiting[name], settled[name])
     statuses = np.append(_WAITING[waiting["y"] + 1], _LEARNED[settled["y"] + 1])
     order = np.argsort(facts[:, 0]).tolist()
@@ -278,14 +273,8 @@ def _step_from_format_2(number: int, kind: str, *parts: Matrix) -> list[object]:
         y, weights, ids, delay = parts
         return ["taught", y, weights, None if ids is None else ids.tolist(), delay]
     if kind == "observe":
-        return [
-            "observed",
-            [f"koil-{number}" if parts[0] is None else parts[0]],
-            [],
-            [],
-            [],
-            [],
-        ]
+        id = f"koil-{number}" if parts[0] is None else parts[0]
+        return ["observed", [id], [], [], [], []]
     if kind == "label":
         ids, y = parts
         return ["observed", [], [0] * len(y), ids, y, [np.nan] * len(y)]

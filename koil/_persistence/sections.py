@@ -12,7 +12,7 @@ from koil._core.state import State
 from koil._matrices import Matrix, is_sparse
 from koil._parameters import check_integer
 from koil._persistence import container
-from koil._persistence.disk import FilePath, write_atomically
+from koil._persistence.disk import FilePath
 from koil._persistence.values import Packer, Unpacker
 
 Built = TypeVar("Built")
@@ -45,10 +45,6 @@ def encode_unsealed(sections: State) -> list[bytes]:
 def encode_sections(sections: State) -> list[bytes]:
     chunks = encode_unsealed(sections)
     return [*chunks, container.checksum_of(chunks)]
-
-
-def write_sections(path: FilePath, sections: State) -> None:
-    write_atomically(path, encode_sections(sections))
 
 
 def read_sections(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import koil
-from koil._persistence.sections import read_sections, write_sections
+from koil._persistence.sections import encode_sections, read_sections
 
 OWN = "feature_encoding", "command_line"
 
@@ -16,7 +16,7 @@ def test_the_same_names_are_the_users_in_a_model_from_python(model, path):
 
 
 def test_sections_need_no_learner(path):
-    write_sections(path, {"counts": np.arange(3)})
+    path.write_bytes(b"".join(encode_sections({"counts": np.arange(3)})))
     assert read_sections(path, lambda sections: sections["counts"].sum()) == 3
     with pytest.raises(ValueError, match=r"model\.koil.*damaged"):
         read_sections(path, lambda sections: sections["absent"])
