@@ -159,8 +159,9 @@ class Intake:
         if schema.is_sparse:
             return later, []
         encoder = self.settled_encoder or Encoder(schema, self.settings.hints)
+        n_earlier = self.stream.n_rows if self.is_started else 0
         try:
-            return encoder.encode_growing(later)
+            return encoder.encode_growing(later, n_earlier + start)
         except InputError:
             if start:
                 encoder.encode_growing(rows)  # for an error that counts rows from 0

@@ -2,7 +2,6 @@
 
 from koil._records.aside import SideColumn, read_times
 from koil._records.cells import (
-    DATE_STYLES,
     MISSING,
     NUMBER_STYLES,
     TRUTH,
@@ -14,7 +13,6 @@ from koil._records.cells import (
     key,
     label_key,
     plain,
-    read_date,
     read_number,
     text_of,
 )
@@ -68,6 +66,7 @@ from koil._records.schema import (
 from koil._records.tables import (
     ColumnTable,
     Origin,
+    Record,
     RecordTable,
     Series,
     Table,
@@ -81,6 +80,7 @@ from koil._records.tables import (
     plain_values,
     scanned,
 )
+from koil._records.times import DATE_STYLES, read_date
 
 __all__ = [
     "DATE_STYLES",
@@ -108,6 +108,7 @@ __all__ = [
     "Origin",
     "Plain",
     "QuietReporter",
+    "Record",
     "RecordTable",
     "Reporter",
     "Role",

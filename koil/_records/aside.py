@@ -9,7 +9,7 @@ from koil._records.inference import FirstRows
 from koil._records.kinds import are_times, hashed_column
 from koil._records.names import Hints
 from koil._records.report import InputError
-from koil._records.schema import Column, Schema
+from koil._records.schema import DAYS, Column, Schema
 from koil._records.tables import (
     ColumnTable,
     Floats,
@@ -65,7 +65,10 @@ class SideColumn:
         assert column is not None
         numbers = sample.numbers
         self.holds_plain_numbers = not (
-            numbers is None or column.time_format or are_times("time", numbers)
+            numbers is None
+            or column.time_format
+            or column.unit == DAYS
+            or are_times("time", numbers)
         )
         self._encoder = Encoder(first.schema([(column, sample)], version=2))
         return True

@@ -121,10 +121,13 @@ class Encoder:
             row = scan.record(record, True)
         return row
 
-    def encode_growing(self, table: Table) -> tuple[Floats, list[Growth]]:
+    def encode_growing(
+        self, table: Table, n_earlier: int = 0
+    ) -> tuple[Floats, list[Growth]]:
         """Encode rows to be learned, and say at which of them the schema grows.
 
         The rows are as wide as the last schema's, with NaN in cells that came later.
+        The stream has had `n_earlier` rows.
         """
         encoder, start, parts = self, 0, []
         growths: dict[int, Growth] = {}
@@ -135,7 +138,7 @@ class Encoder:
             if start == len(table):
                 break
             (record,) = table[start : start + 1].to_records()
-            encoder = Encoder(scan.grown(record), self.hints)
+            encoder = Encoder(scan.grown(record, n_earlier + start), self.hints)
             encoder._scans[_Mode.GROWING, scan.origin is not None] = scan.successor(
                 encoder.schema
             )
@@ -250,7 +253,7 @@ class _Scan:
             self._remember_styles()
         return self._features(cells)
 
-    def grown(self, record: Mapping[str, object]) -> Schema:
+    def grown(self, record: Mapping[str, object], row: int) -> Schema:
         """Return the schema that holds a record which has outgrown this one."""
         assert self._grower is not None
         values = {}
@@ -265,7 +268,7 @@ class _Scan:
                     pass  # The grown scan meets it again, and knows its line.
         self._withdraw_warnings()
         assert values
-        return self._grower.grown(values)
+        return self._grower.grown(values, row)
 
     # Readers
 

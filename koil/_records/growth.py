@@ -21,11 +21,14 @@ from koil._records.scanner import Glance, Scanner
 from koil._records.schema import Column, Schema
 from koil._records.tables import as_series
 
-# Keys may be data, such as one for each ID. So only this many rows may bring new
-# names, and fewer may bring names that differ only in their numbers.
+# Keys may be data, such as one for each ID, and then come row after row. So only this
+# many rows may bring new names soon after others did, and fewer may bring names that
+# differ only in their numbers.
 MOST_STEPS = 256
 MOST_STEPS_ALIKE = 64
+_SOON = 20  # rows
 
+_LIKE_AN_ID = re.compile(r"(\d\D*){4}")  # Unlike sensor_12, these never get free room.
 _NUMBERED = re.compile(r"[^\W_]*\d[^\W_]*")
 
 
@@ -70,7 +73,7 @@ class Grower:
             return None
         return _RicherValue(readings, setting)
 
-    def grown(self, values: Mapping[str, object]) -> Schema:
+    def grown(self, values: Mapping[str, object], row: int) -> Schema:
         """Return the schema that holds these values, each of which has outgrown it."""
         step = 1 + max(column.step for column in self._schema.columns)
         room, added = MAX_COLUMNS - len(self._schema.header), []
@@ -84,14 +87,18 @@ class Grower:
         if step > MOST_STEPS_ALIKE and not self._empty.isdisjoint(values):
             empty = [name for name in self._schema.empty_names if name not in values]
             added += [Column(name, "open") for name in empty]
-        return self._schema.with_columns([replace(c, step=step) for c in added])
+        return self._schema.with_columns(
+            [replace(c, step=step, row=row) for c in added]
+        )
 
     @cached_property
     def _steps(self) -> dict[str | None, set[int]]:
-        """The growths that have brought names: all, and those of each stem."""
+        """The growths whose names may be data: all, and those of each stem."""
+        rows = {column.step: column.row for column in self._schema.columns}
         steps: dict[str | None, set[int]] = defaultdict(set)
         for name, (first, *_) in self._readings.items():
-            if first.step:
+            is_soon = abs(first.row - rows.get(first.step - 1, 0)) < _SOON
+            if first.step and (is_soon or _LIKE_AN_ID.search(name[:100])):
                 steps[None].add(first.step)
                 steps[_stem(name)].add(first.step)
         return steps
@@ -106,7 +113,7 @@ class Grower:
             as_series([value]),
             frozenset(self._schema.missing),
             hint=None if hint == "time" else hint,
-            time_format=hints.time_format or "",
+            time_format=hints.time_codes,
             keep_case=cased,
         )
         column = hashed_column(sample, QuietReporter(Reporter()), provisional=True)
@@ -114,6 +121,7 @@ class Grower:
         if hint is None and column.kind in ("phrase", "words", "open"):
             column = replace(column, kind="category", n_words=0)
         column.is_long = False
+        column.zones = hints.zones if column.kind == "moment" else ""
         reader = READERS[column.kind](column, sample.setting)
         for _, style, _ in find_styles([(reader, sample.series)], None, None):
             column.style = style

@@ -7,9 +7,6 @@ from functools import cached_property, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from koil._records.cells import (
-    DATE_STYLES,
-)
 from koil._records.encoder import Encoder, column_encoder
 from koil._records.kinds import (
     ColumnSample,
@@ -19,6 +16,7 @@ from koil._records.kinds import (
     formatted,
     hashed_column,
     packed_times,
+    serial_dates,
     unit_of_times,
 )
 from koil._records.names import (
@@ -45,6 +43,7 @@ from koil._records.tables import (
     Table,
     as_series,
 )
+from koil._records.times import DATE_STYLES
 
 
 def infer_schema(
@@ -169,7 +168,7 @@ class FirstRows:
                 self.table.column(name),
                 self.missing,
                 hint=self.roles.get(name),
-                time_format=self.hints.time_format or "",
+                time_format=self.hints.time_codes,
                 keep_case=name in self.keep_case,
                 is_declared=name in declared,
                 is_unnamed=name in unnamed,
@@ -194,7 +193,7 @@ class FirstRows:
         if not columns:
             besides = " besides the label" * self.report.is_file
             raise self.report.error(f"there is no column to learn from{besides}.")
-        form = self.hints.time_format
+        form = self.hints.time_codes
         if (
             form
             and not self.is_provisional
@@ -203,6 +202,8 @@ class FirstRows:
             raise self.report.error(
                 f"no column holds times as `time_format=` has them, {shown(form)}."
             )
+        for column in columns:
+            column.zones = self.hints.zones if column.kind in DATE_KINDS else ""
         self._set_styles(found)
         features = set(self.names)
         layout = TableLayout(
@@ -301,6 +302,8 @@ def _as_time(sample: ColumnSample, first: FirstRows) -> Column | None:
     if sample.hint:
         return hashed_column(sample, first.report)
     if sample.time_format and (column := formatted(sample, sample.time_format)):
+        return column
+    if column := serial_dates(sample):
         return column
     numbers = sample.numbers
     if numbers is None:

@@ -5,6 +5,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,23 +14,15 @@ import numpy as np
 from koil._records.cells import (
     ADDRESS,
     BYTES,
-    DATE_STYLES,
     EXACT,
     TRUTH,
     Plain,
     as_decimal,
-    find_format,
-    fits_format,
     has_lost_digits,
     key,
-    names_year,
     plain,
-    read_compact_date,
-    read_date,
-    read_formatted,
     read_number,
     read_scaled,
-    read_time,
     scale_of,
     spaced,
     text_of,
@@ -50,7 +43,7 @@ from koil._records.readers import (
     Setting,
 )
 from koil._records.report import Reporter, listed, shown
-from koil._records.schema import SECONDS, Column
+from koil._records.schema import DAYS, SECONDS, Column
 from koil._records.tables import (
     Floats,
     Series,
@@ -58,6 +51,18 @@ from koil._records.tables import (
     count_texts,
     plain_values,
     scanned,
+)
+from koil._records.times import (
+    DATE_STYLES,
+    find_format,
+    fits_format,
+    in_utc,
+    names_year,
+    read_compact_date,
+    read_date,
+    read_formatted,
+    read_time,
+    split_zone,
 )
 
 ENOUGH_TO_TELL = 50  # Rows it takes before values alone suggest an ID or a clock.
@@ -70,6 +75,9 @@ _ROW_NAME = r"^(index|row|row.?(id|no|number)|unnamed: 0|#)$"
 ROW_NAME = re.compile(rf"(?i)^(id)?$|{_ROW_NAME}")
 ID_NAME = re.compile(rf"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|{_ROW_NAME})|[a-z]I[Dd]$")
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|(^|[\W_])(ts|at)$")
+_DATE_WORD = re.compile(r"(?<!\bto )\b(date|datetime|datum|fecha)\b|ed (at|on)$")
+_TIME_WORD = re.compile(r"\b(time|timestamp|ts)\b")
+_SERIAL_2000, _SERIAL_2040 = 36_526, 51_136
 _YEAR_2100 = 4_102_444_800
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 # A column called just so holds these things; one whose name ends so, their labels.
@@ -104,12 +112,13 @@ class _PlainNumbers(NumberReader):
 
 class _AnyMoments(MomentReader):
     def read_cell(self, value: object, row: int) -> float:
-        text, column = text_of(plain(value))[: MAX_QUANTITY + 1], self.column
-        if self.has_format:
-            seconds = read_formatted(text, column.time_format, column.since)
-            if seconds is not None:
-                return seconds
-        return self.readings(key(text)).get(self.style or "", math.nan)
+        text = text_of(plain(value))[: MAX_QUANTITY + 1]
+        text, zone = split_zone(text, self.column.time_format)
+        seconds = math.nan
+        with suppress(ValueError):  # A time in an unknown zone is still a time.
+            seconds = self._local_seconds(text if self.has_format else key(text))
+            seconds = in_utc(seconds, zone, "") if zone else seconds
+        return seconds
 
 
 @dataclass
@@ -196,6 +205,10 @@ class ColumnSample:
     def written_probes(self) -> list[str]:
         return list(dict.fromkeys(self.spread(_PROBES)))
 
+    def local_probes(self, form: str = "") -> list[str]:
+        """Return the written probes without the names of any time zones."""
+        return [split_zone(text, form)[0] for text in self.written_probes]
+
     def share(self, test: Callable[[str], object]) -> float:
         """Return the share of keys that pass, or 0 if a few probes all fail."""
         if not any(map(test, self.probes)):
@@ -266,7 +279,8 @@ class ColumnSample:
 
     def seconds(self, style: str, like: Column | None = None) -> Floats:
         """Return the values that are there as times, with NaN for any other."""
-        column = replace(like or Column("", "moment"), style=style, unit="")
+        column = replace(like or Column("", "moment"), style=style)
+        column.unit = DAYS if column.unit == DAYS else ""
         return scanned(self.present, _AnyMoments(column, self.setting))
 
 
@@ -316,6 +330,8 @@ def _kind(sample: ColumnSample, report: Reporter, provisional: bool) -> Column |
     if sample.time_format and (column := formatted(sample, sample.time_format)):
         return column
     if not sample.is_declared:
+        if column := serial_dates(sample):
+            return column
         if numbers is not None:
             return _plain_numbers(sample, numbers, report, provisional)
         if column := _scaled_numbers(sample):
@@ -549,7 +565,7 @@ def room_for(texts: list[str]) -> int:
 
 
 def holds_dates(sample: ColumnSample) -> bool:
-    if not any(map(read_date, sample.probes)):
+    if not any(read_date(key(text)) for text in sample.local_probes()):
         return False
     return any(np.isnan(sample.seconds(style)).mean() <= 0.5 for style in DATE_STYLES)
 
@@ -558,12 +574,12 @@ def dates_in(sample: ColumnSample) -> Column | None:
     """Return the column that reads text as dates, if it holds them."""
     if holds_dates(sample):
         return Column(sample.name, "moment")
-    form = find_format(sample.written_probes)
+    form = find_format(sample.local_probes())
     return formatted(sample, form) if form else None
 
 
 def formatted(sample: ColumnSample, form: str) -> Column | None:
-    texts = sample.written_probes
+    texts = sample.local_probes(form)
     if not fits_format(texts, form):
         return None
     column = Column(sample.name, "moment", time_format=form)
@@ -587,6 +603,24 @@ def packed_times(sample: ColumnSample) -> Column | None:
     return formatted(sample, "%Y%m%d%H%M%S") if is_named else None
 
 
+def serial_dates(sample: ColumnSample) -> Column | None:
+    """Return the column for a spreadsheet's 45702.41, if it is named as a time."""
+    words = loose(_HUMP.sub(" ", sample.name))
+    is_date = bool(_DATE_WORD.search(words))
+    if not is_date and not _TIME_WORD.search(words):
+        return None
+    readings = (read_number(key(text)) for text in sample.spread(_TEXTS_LOOKED_AT))
+    days = np.array([max(r.values(), default=0) * (not unit) for r, unit in readings])
+    if not len(days):
+        return None
+    low, high = np.quantile(days, [0.02, 0.98], method="nearest")
+    if not _SERIAL_2000 <= low <= high < _SERIAL_2040:
+        return None
+    # A "time" may as well count seconds, or be how long something took.
+    is_date = is_date or (not is_whole(days) and (sample.hint or direction(days)) != 0)
+    return Column(sample.name, "moment", unit=DAYS) if is_date else None
+
+
 def named_clock(sample: ColumnSample, report: Reporter) -> Column:
     """Return the column that `time=` names."""
     name, form = sample.name, sample.time_format
@@ -594,7 +628,7 @@ def named_clock(sample: ColumnSample, report: Reporter) -> Column:
         return Column(name, "clock", time_format=form)
     if form and (column := formatted(sample, form)):
         return replace(column, kind="clock")
-    if column := packed_times(sample):
+    if column := packed_times(sample) or serial_dates(sample):
         return replace(column, kind="clock")
     if sample.numbers is not None:
         return Column(name, "clock", unit=unit_of_times(sample.numbers))

@@ -11,6 +11,7 @@ from typing import TypeAlias
 from koil._records.cells import fold, key
 from koil._records.limits import MAX_COLUMNS, MAX_NAME
 from koil._records.report import InputError, Reporter, listed, shown
+from koil._records.times import split_format
 
 Named: TypeAlias = str | int | Iterable[str | int] | None
 
@@ -177,7 +178,8 @@ class Hints:
     """What the caller says of columns, to overrule what their values suggest.
 
     Each is a column's name, or several; `keep_case=True` stands for all. `time_format`
-    has the codes of `strptime`, and `missing` has values that stand for none.
+    has the codes of `strptime`, the meanings of zones' names, or both. `missing` has
+    values that stand for none.
     """
 
     categories: Named = ()
@@ -192,6 +194,14 @@ class Hints:
     @property
     def missing_keys(self) -> list[str]:
         return sorted({key(text) for text in several(self.missing)})
+
+    @property
+    def time_codes(self) -> str:
+        return split_format(self.time_format)[0]
+
+    @property
+    def zones(self) -> str:
+        return split_format(self.time_format)[1]
 
     def resolve(
         self,

@@ -12,17 +12,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from koil._records.cells import (
-    DATE_STYLES,
-    Plain,
-    fold,
-    holds_days,
-    key,
-    read_date,
-    read_number,
-    read_time,
-    text_of,
-)
+from koil._records.cells import Plain, fold, holds_days, key, read_number, text_of
 from koil._records.hashing import hash_key
 from koil._records.kinds import (
     ENOUGH_TO_TELL,
@@ -45,6 +35,7 @@ from koil._records.report import Reporter, shown
 from koil._records.scanner import Scanner
 from koil._records.schema import DATE_PARTS, LATE_CODES, Column
 from koil._records.tables import Floats
+from koil._records.times import DATE_STYLES, read_date, read_time, split_zone
 
 DEFAULT_MAX_CATEGORIES = 32
 
@@ -97,7 +88,9 @@ def _unless_text(
     if hint or (sample.is_mostly_numbers and not _is_graded(sample, max_categories)):
         return Column(name, "number", unit=sample.unit)
     if holds_dates(sample):
-        is_timed = any(":" in text and read_date(text) for text in sample.counts)
+        is_timed = any(
+            ":" in t and read_date(key(split_zone(t)[0])) for t in sample.spellings
+        )
         return Column(name, "datetime" if is_timed else "date")
     if sample.share(read_time) > 0.5:
         return Column(name, "time")

@@ -9,6 +9,9 @@ from koil._records.scanner cimport Scanner, Text, days_from_1970, is_digit
 
 cdef enum:
     LONGEST_NUMBER = 63
+    # A spreadsheet's numbers for the first days of these years.
+    SERIAL_1970 = 25_569
+    SERIAL_10000 = 2_958_466
 
 cdef double EXACT = 2.0 ** 53
 cdef double[23] POWERS_OF_TEN = [float(10 ** int(power)) for power in range(23)]
@@ -157,10 +160,18 @@ cdef class Moments(Quantities):
     """Gives whole seconds from 1970. Numbers from `earliest` on are Unix times.
 
     If the column `has_format` of its own, text and numbers are left to `read_cell`.
+    If it `counts_days`, smaller numbers are a spreadsheet's dates.
     """
 
     cdef public double earliest
-    cdef public bint has_format
+    cdef public bint has_format, counts_days
+
+    cpdef double seconds(self, double value) noexcept:
+        """Return the time that a number stands for, or NaN."""
+        if self.counts_days and 0 <= value < SERIAL_10000:
+            return floor(86400 * (value - SERIAL_1970) + 0.5)
+        value = _unix_seconds(value)
+        return value if self.earliest <= value < 1e11 else NAN
 
     cdef bint text(self, Text text, Py_ssize_t n, double* out) except -1:
         cdef Py_ssize_t length = 0
@@ -168,7 +179,7 @@ cdef class Moments(Quantities):
             return False
         cdef double seconds = 86400 * parse_date(text, n, self._initial, &length)
         if isnan(seconds):
-            return self.number(parse_number(text, n, 0), out)
+            return self.number(parse_number(text, n, c'.' * self.counts_days), out)
         if length < n:
             if text[length] not in b"T ":
                 return False
@@ -177,10 +188,8 @@ cdef class Moments(Quantities):
         return not isnan(seconds)
 
     cdef bint number(self, double value, double* out) except -1:
-        cdef double seconds = _unix_seconds(value)
-        if self.has_format or not self.earliest <= seconds < 1e11:
-            return False
-        if self.is_sentinel(value):
+        cdef double seconds = self.seconds(value)
+        if self.has_format or isnan(seconds) or self.is_sentinel(value):
             return False
         out[0] = seconds
         return True

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from koil._records.cells import (
     ADDRESS,
-    DATE_STYLES,
     EXACT,
     MISSING,
     MISSING_WORDS,
@@ -28,22 +27,27 @@ from koil._records.cells import (
     has_lost_digits,
     key,
     plain,
-    read_compact_date,
-    read_date,
-    read_formatted,
     read_number,
     read_scaled,
-    read_time,
     spaced,
     text_of,
 )
 from koil._records.hashing import Categories, Phrases, Words, hash_key
 from koil._records.limits import LONGEST_TEXT, MAX_QUANTITY
-from koil._records.parsing import Hours, Moments, Numbers, NumbersOrNames, unix_seconds
+from koil._records.parsing import Hours, Moments, Numbers, NumbersOrNames
 from koil._records.report import InputError, shown
 from koil._records.scanner import Leftovers, Scanner, find_marks
-from koil._records.schema import DATE_KINDS, SECONDS, Column
+from koil._records.schema import DATE_KINDS, DAYS, SECONDS, Column
 from koil._records.tables import Series, Texts, plain_values
+from koil._records.times import (
+    DATE_STYLES,
+    in_utc,
+    read_compact_date,
+    read_date,
+    read_formatted,
+    read_time,
+    split_zone,
+)
 
 Cells: TypeAlias = float | tuple[float, ...]
 
@@ -493,7 +497,10 @@ class MomentReader(QuantityReader, Moments):
         super().__init__(column, setting)
         Moments.__init__(self, self._sentinels)
         self.earliest = -1e11 if column.unit == SECONDS else EARLIEST_UNIX_TIME
-        self.has_format = bool(column.time_format)
+        self.has_format, self.counts_days = (
+            bool(column.time_format),
+            column.unit == DAYS,
+        )
         if not setting.is_file:
             self.style = column.style
 
@@ -506,19 +513,27 @@ class MomentReader(QuantityReader, Moments):
         if dates := read_date(text):
             return dates
         numbers, unit = read_number(text)
-        seconds = unix_seconds(numbers.get(".", numbers.get(",", math.nan)))
-        is_time = not unit and self.earliest <= seconds < 1e11
+        seconds = self.seconds(numbers.get(".", numbers.get(",", math.nan)))
+        is_time = not unit and not math.isnan(seconds)
         return dict.fromkeys(DATE_STYLES, seconds) if is_time else {}
+
+    def _readings_of(self, text: str) -> Readings:
+        return self.readings(fold(split_zone(text)[0]))
 
     def read(self, value: Plain, row: int) -> float:
         text, column = self._folded(value), self.column
         if key(text) in self.missing or text in self.missing:
             return math.nan
+        local, zone = split_zone(text_of(value), column.time_format)
+        seconds = self._local_seconds(local)
+        return in_utc(seconds, zone, column.zones) if zone else seconds
+
+    def _local_seconds(self, text: str) -> float:
         if self.has_format:
-            seconds = read_formatted(text_of(value), column.time_format, column.since)
+            seconds = read_formatted(text, self.column.time_format, self.column.since)
             if seconds is not None:
                 return seconds
-        if readings := self.readings(text):
+        if readings := self.readings(fold(text)):
             return self._choose(readings)
         raise self._unreadable()
 

@@ -12,11 +12,12 @@ from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from koil._records.cells import DATE_STYLES, NUMBER_STYLES, label_key
+from koil._records.cells import NUMBER_STYLES, label_key
 from koil._records.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_INDEX, MAX_WORDS
 from koil._records.names import Hints, Names, several
 from koil._records.report import listed, shown
 from koil._records.tables import Integers, Origin
+from koil._records.times import DATE_STYLES
 
 Json: TypeAlias = Any
 
@@ -89,6 +90,7 @@ LATE_CODES = np.array(
 
 # The `unit` of a date that may be any number of seconds, not only a recent Unix time.
 SECONDS = "s"
+DAYS = "d"  # That of a spreadsheet's dates, which count from 30 December 1899.
 
 _SHORT_KINDS = {
     "flag": "yes or no",
@@ -134,8 +136,10 @@ class Column:
     is_text: bool = False  # NA and None are values of their own.
     is_long: bool = False  # Its whole numbers all have the same dozen or more digits.
     time_format: str = ""
+    zones: str = ""  # What their names stand for, such as CST=-06:00.
     since: int = 0  # The earliest time, if that format names no year.
     step: int = 0  # The growth of the schema that added it, counted from 1.
+    row: int = 0  # Of the stream, at that growth.
 
     @property
     def runs(self) -> list[tuple[Role, int]]:
@@ -495,7 +499,8 @@ class Schema:
         def are(option: str, kind: str) -> bool:
             return all(kinds.get(name) in (kind, "empty") for name in named(option))
 
-        formats = {None, *(column.time_format for column in self.columns)}
+        formats = {"", *(column.time_format for column in self.columns)}
+        zones = {"", *(column.zones for column in self.columns)}
         agrees = {
             "missing": set(hints.missing_keys) <= set(self.missing),
             "ignore": all(kinds.get(name) == "ignored" for name in named("ignore")),
@@ -504,7 +509,7 @@ class Schema:
             "words": are("words", "words"),
             "time": are("time", "clock"),
             "keep_case": set(named("keep_case")) <= set(self.cased_names),
-            "time_format": hints.time_format in formats,
+            "time_format": hints.time_codes in formats and hints.zones in zones,
         }
         return next((option for option, agreed in agrees.items() if not agreed), None)
 
@@ -743,7 +748,9 @@ def _load_column(data: Json, version: int) -> Column:
         is_text=bool,
         is_long=bool,
         time_format=str,
+        zones=str,
         since=int,
+        row=int,
         step=int,
     )
     what = f"column {data['name']!r}"

@@ -29,7 +29,15 @@ from koil._events.order import (
     spread,
 )
 from koil._labels import LabelEncoder, Labelling, infer_classes, spellings
-from koil._records import InputError, Table, listed, time_readers
+from koil._records import (
+    InputError,
+    Origin,
+    Record,
+    RecordTable,
+    Table,
+    listed,
+    time_readers,
+)
 from koil._runs.files import FileOptions
 from koil.io import Chunk, Sources, list_parts, peek
 
@@ -38,6 +46,7 @@ _HEAD_ROWS, _HEAD_CELLS = 20_000, 1_000_000
 # To be sorted, rows are held in memory, at about 25 bytes a cell and twice over.
 _MOST_CELLS = 40_000_000
 _SORTED_CHUNK_ROWS = 8192
+_SKETCH_CELLS = 200_000
 _AS_THEY_ARE = "If this is the order in which they happened, pass `keep_order=True`."
 
 _BYTES_AT_EACH_END = 1 << 16
@@ -205,8 +214,11 @@ class History:
         """Read the times and labels once more, as far as they can still matter."""
         if not readers and np.count_nonzero(np.diff(sides_of(head))) > 1:
             return None  # There is no time, and the classes are mixed.
-        outline = Outline()
-        only = {} if self.reader.is_sparse else {"only": [*readers]}
+        # Where time falls so often it may be shuffled, and any column may show groups.
+        falls = (np.diff(times) < 0 for times in _times(head, readers).values())
+        is_jumbled = any(10 * f.sum() > len(f) for f in falls)
+        outline = _Sketch(readers, keeps_rows=is_jumbled)
+        only = {} if self.reader.is_sparse or is_jumbled else {"only": [*readers]}
         classes = self.labelling.classes
         # A bad row is left for the real pass to report, once it gets there.
         with (
@@ -218,24 +230,23 @@ class History:
             encoder = LabelEncoder(classes, self._missing, reader.report, frozen=True)
             for chunk in reader:
                 y = encoder.encode(chunk.labels, chunk.lines)
-                times = {name: t[y >= 0] for name, t in _times(chunk, readers).items()}
-                outline.add(times, y[y >= 0].view(np.uint8))
-                if self._should_stop() or (not readers and outline.are_classes_mixed):
+                chunk = replace(chunk, labels=y)
+                outline.add(chunk if (y >= 0).all() else chunk[y >= 0])
+                if self._should_stop() or outline.is_settled:
                     break
         return outline.disorder(is_named=self._is_named)
 
     def _watched(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         """Pass a pipe's rows on as they come, and judge them whenever they double."""
         why = "those of a pipe cannot be sorted"
-        outline, next_look = Outline(), SAMPLE_ROWS
-        readers: TimeReaders | None = None
+        outline, next_look = _Sketch({}), SAMPLE_ROWS
         if not self._pipeline.is_started:
             held, _ = hold(chunks, _HEAD_CELLS, SAMPLE_ROWS)
             chunks = chain([Chunk.concat(held)] if held else [], chunks)
         for chunk in chunks:
-            if readers is None:
-                readers = self._time_readers(chunk)
-            outline.add(_times(chunk, readers), sides_of(chunk))
+            if not outline.n_rows:
+                outline = _Sketch(self._time_readers(chunk), keeps_rows=True)
+            outline.add(chunk)
             if outline.n_rows >= next_look:
                 next_look = 2 * outline.n_rows
                 disorder = outline.disorder(is_named=self._is_named)
@@ -265,6 +276,60 @@ class History:
         raise self.reader.report.error(
             f"the rows {disorder.cause}, {advice}. {_AS_THEY_ARE}"
         )
+
+
+class _Sketch:
+    """An `Outline` of chunks and, if it `keeps_rows`, a few rows that show groups.
+
+    An unstable sort by some column leaves no trace in the times, which look shuffled.
+    The first rows show small groups, and rows from all over show large ones.
+    """
+
+    def __init__(self, readers: TimeReaders, *, keeps_rows: bool = False) -> None:
+        self._readers, self._keeps_rows = readers, keeps_rows and bool(readers)
+        self._outline, self._step = Outline(), 1
+        self._first: list[Record] = []
+        self._spread: list[Record] = []
+        self._origin: Origin | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return self._outline.n_rows
+
+    @property
+    def is_settled(self) -> bool:
+        return not self._readers and self._outline.are_classes_mixed
+
+    def add(self, chunk: Chunk) -> None:
+        if self._keeps_rows:
+            table, self._origin = chunk.table, chunk.table.origin
+            room = min(SAMPLE_ROWS, _SKETCH_CELLS // (len(table.names) + 1))
+            while self.n_rows + len(table) > self._step * room:
+                self._step, self._spread = 2 * self._step, self._spread[::2]
+            self._spread += _shortened(table[-self.n_rows % self._step :: self._step])
+            self._first += _shortened(table[: max(room - self.n_rows, 0)])
+        self._outline.add(_times(chunk, self._readers), sides_of(chunk))
+
+    def disorder(self, *, is_named: bool) -> Disorder | None:
+        found = self._outline.disorder(is_named=is_named)
+        if found or not self._first:
+            return found
+        later = self._spread[-(-len(self._first) // self._step) :]
+        rows = RecordTable([*self._first, *later], self._origin)
+        times = {name: read(rows) for name, read in self._readers.items()}
+        sides = np.zeros(len(rows), np.uint8)
+        found = find_disorder(times, sides, rows, is_named=is_named)
+        # The outline is the better judge of all that shows in the times alone.
+        return (
+            found if found != find_disorder(times, sides, is_named=is_named) else None
+        )
+
+
+def _shortened(table: Table) -> list[Record]:
+    return [
+        {n: v[:_CHARACTERS_OF_A_CELL] if type(v) is str else v for n, v in r.items()}
+        for r in table.to_records()
+    ]
 
 
 def sides_of(chunk: Chunk) -> Sides:
@@ -462,12 +527,8 @@ def _digests(chunk: Chunk) -> list[str]:
     cells: Sequence[object]
     if isinstance(rows, Table):
         cells = [
-            sorted(
-                (name, value[:_CHARACTERS_OF_A_CELL] if type(value) is str else value)
-                for name, value in record.items()
-                if value is not None
-            )
-            for record in rows.to_records()
+            sorted(item for item in record.items() if item[1] is not None)
+            for record in _shortened(rows)
         ]
     else:
         cells = [

@@ -52,6 +52,22 @@ def test_a_pipe_cannot_be_sorted(run, pipe, table, order, tmp_path):
     assert not (tmp_path / "model").exists()
 
 
+@pytest.mark.parametrize("n_groups", [2, 1500])
+def test_an_unstable_sort_is_no_shuffle(
+    run, pipe, table, n_groups, long_files, tmp_path
+):
+    table = table.assign(branch=[f"b{i % n_groups}" for i in range(len(table))])
+    table.to_csv("ordered.csv", index=False)
+    grouped = table.sample(frac=1, random_state=0).sort_values("branch")
+    write_parts(grouped, tmp_path / "parts")
+    results = run(f"evaluate parts {OPTIONS}").json
+    assert results["sorted_by"] == "time"
+    assert results["auc"] == run(f"evaluate ordered.csv {OPTIONS}").json["auc"]
+    grouped.to_csv("rows.csv", index=False)
+    pipe("rows.csv")
+    assert "sorted by 'branch'" in run("evaluate - --label fraud", expect=1).err
+
+
 def test_too_large_a_file_is_refused(run, table, long_files, monkeypatch, tmp_path):
     monkeypatch.setattr("koil._runs.history._MOST_CELLS", 10_000)
     write_parts(table[::-1], tmp_path / "parts")

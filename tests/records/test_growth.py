@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from koil import Detector
 from koil._records import (
     Encoder,
     Hints,
@@ -76,7 +77,9 @@ def test_neither_form_nor_chunking_matters(form, size):
     expected, _, last = grow(LATER)
     encoder = Encoder(schema_of(FIRST))
     for start in range(0, len(LATER), size):
-        X, growths = encoder.encode_growing(as_table(form(LATER[start : start + size])))
+        X, growths = encoder.encode_growing(
+            as_table(form(LATER[start : start + size])), start
+        )
         encoder = growths[-1].encoder if growths else encoder
         assert_equal(X, expected[start : start + size, : X.shape[1]])
     assert encoder.schema == last
@@ -145,6 +148,24 @@ def test_ever_new_keys_stop_joining():
     assert len(caught) == 10
     assert len(schema.late_names) == 65
     assert schema.late_names[-1] == "wear"
+
+
+def test_fields_that_come_one_at_a_time_are_not_cut_off(monkeypatch):
+    monkeypatch.setattr("koil._records.growth.MOST_STEPS", 4)
+    rows = [{"amount": 1.5, f"sensor_{i // 25}": i / 7} for i in range(200)]
+    y = np.arange(2000) % 9 == 0
+    whole, singly = (Detector().fit((FIRST * 34)[:2000], y) for _ in range(2))
+    whole.partial_fit(rows, y[:200])
+    for record, label in zip(rows, y, strict=False):
+        singly.learn_one(record, label)
+    assert whole.columns_ == singly.columns_
+    assert [*whole.columns_][3:] == [f"sensor_{i}" for i in range(8)]
+
+
+def test_ids_as_keys_stop_joining_however_slowly_they_come():
+    rows = [{"amount": 1.5, f"seen_{5000 + i // 25}": 1} for i in range(1700)]
+    with pytest.warns(InputWarning, match="has no room for"):
+        assert len(grow(rows)[2].late_names) == 64
 
 
 def test_an_empty_column_of_an_older_schema_gains_words():

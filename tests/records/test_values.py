@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -150,6 +151,76 @@ def test_times_as_logs_write_them(form):
 )
 def test_a_logs_offset_counts(text):
     assert column([text]) == [START.timestamp()]
+
+
+# Over the nights on which the clocks of America and then of Europe go forward.
+SPRING = [datetime(2025, 3, 8, tzinfo=UTC) + timedelta(hours=5 * i) for i in range(N)]
+
+
+@pytest.mark.parametrize("zone", ["Europe/Berlin", "America/Los_Angeles", "Asia/Tokyo"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "%Y-%m-%d %H:%M %Z",
+        "%Y-%m-%d %H:%M:%S.%f (%Z)",
+        "%a %b %d %H:%M:%S %Z %Y",
+        "%d/%m/%Y %I:%M %p %Z",
+        "%A, %B %d, %Y %H:%M %Z",
+        "%Y-%m-%d %H:%M:%S.000 {city}",
+        "%Y-%m-%d %H:%M:%S %z %Z",
+        "%Y-%m-%d %H:%M:%S{hours:+03}:00 %Z",
+        "%b %d, %Y, %I:%M:%S %p GMT{hours:+}",
+        "%a %b %d %H:%M:%S GMT{hours:+03}:00 %Y",
+    ],
+)
+def test_the_name_of_a_zone_counts(form, zone):
+    local = (time.astimezone(ZoneInfo(zone)) for time in SPRING)
+    texts = [
+        f"{time:{form}}".format(city=zone, hours=time.utcoffset() // timedelta(hours=1))
+        for time in local
+    ]
+    assert schema_of(records(x=texts)).kinds == {"x": "clock"}
+    assert column(texts) == column(SPRING)
+
+
+@pytest.mark.parametrize(
+    ("zone", "form", "given"),
+    [
+        ("America/Chicago", "%Y-%m-%d %H:%M %Z", "CST=-06:00"),
+        ("Asia/Kolkata", "%a %b %d %H:%M:%S %Z %Y", "IST=+05:30"),
+        ("America/New_York", "%Y-%m-%d %H:%M ET", "ET=America/New_York"),
+        ("Asia/Shanghai", "%Y|%j %H:%M %Z", "%Y|%j %H:%M %Z, CST=+08:00"),
+    ],
+)
+def test_an_ambiguous_zone_must_be_explained(zone, form, given):
+    data = records(x=[f"{time.astimezone(ZoneInfo(zone)):{form}}" for time in SPRING])
+    with pytest.raises(InputError, match=r'Row 0: .*time zone .*`time_format="\w+='):
+        encode(data, schema_of(data, time_format=given.rpartition(",")[0]))
+    schema = Schema.from_dict(schema_of(data, time_format=given).to_dict())
+    assert_equal(encode(data, schema), cells(SPRING))
+
+
+@pytest.mark.parametrize("name", ["Order Date", "time", "createdAt"])
+@pytest.mark.parametrize("spell", [float, str, lambda d: f"{d:.6f}".replace(".", ",")])
+def test_a_spreadsheets_serial_dates(name, spell):
+    days = [45_702 + (time - START) / timedelta(days=1) for time in TIMES]
+    data = records(**{name: map(spell, days)})
+    schema = schema_of(data)
+    assert schema.kinds == {name: "clock"}
+    assert_equal(encode(data, schema), cells(TIMES))
+    assert_equal(encode(records(**{name: TIMES}), schema), cells(TIMES))
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Time", [40_000 + i + i % 2 * 3 for i in range(N)]),
+        ("response_time", [40_000.5 + i * 37 % 101 for i in range(N)]),
+        ("sales_to_date", [40_000.5 + i + i % 2 * 3 for i in range(N)]),
+    ],
+)
+def test_numbers_that_only_look_like_serial_dates(name, values):
+    assert encode(records(**{name: values})).ravel().tolist() == values
 
 
 def test_syslog_times_run_on_through_new_year():
