@@ -36,6 +36,7 @@ from koil._records import (
     Schema,
     Table,
     as_table,
+    check_columns,
     infer_schema,
     warn_of_leaks,
 )
@@ -233,6 +234,9 @@ class Intake:
         warm_up, hints = self._young(), self.settings.hints
         sample = rows.after(warm_up.records)
         earlier = self.schema if self.is_started else None
+        # Once rows have been accepted, their faults must not turn later ones away.
+        if not strict and not warm_up.n_rows and len(rows) >= _ROWS_TO_TRUST:
+            check_columns(rows, hints)
         if strict or len(rows) >= warm_up.room:
             try:
                 return infer_schema(sample, hints, earlier=earlier)

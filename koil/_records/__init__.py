@@ -18,6 +18,7 @@ from koil._records.cells import (
 )
 from koil._records.encoder import Encoder, Growth
 from koil._records.inference import (
+    check_columns,
     infer_one_hot,
     infer_schema,
     time_readers,
@@ -38,7 +39,6 @@ from koil._records.names import (
     check_name,
     check_width,
     conflict,
-    lasting_names,
     loose,
     position,
     several,
@@ -122,6 +122,7 @@ __all__ = [
     "as_series",
     "as_table",
     "can_separate",
+    "check_columns",
     "check_name",
     "check_width",
     "concat_series",
@@ -138,7 +139,6 @@ __all__ = [
     "is_missing",
     "key",
     "label_key",
-    "lasting_names",
     "listed",
     "loose",
     "plain",

@@ -214,11 +214,19 @@ _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
 _OCTET = r"(25[0-5]|2[0-4]\d|1?\d?\d)"
 ADDRESS = re.compile(rf"{_OCTET}(\.{_OCTET}){{3}}")  # It can look like billions.
 
-_CURRENCY = r"[a-z]{0,2}\$|[£¥€₹₩₽₺₪₫฿]|usd|eur|gbp|chf|jpy"
+# Only codes that are no words and hardly start an ID. Any may follow as a unit.
+_CURRENCY = (
+    r"[a-z]{0,2}\$|[£¥฿\u20a0-\u20bf円元]|zł|kč|(?:kr|rs)(?:\.|(?= ))"
+    r"|usd|eur|gbp|chf|jpy"
+    r"|(?:aud|brl|cad|cny|dkk|hkd|inr|mxn|nok|nzd|pln|sek|sgd|zar)(?= )"
+)
+# Others need a space, as 12b is more likely a seat or a flat.
+_CLOSE_UNIT = r"(?:[μnm]s|sec|min|[mk]g|[ck]m|ml|lbs?|°[cf])$"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+]?) ?(?:(?P<currency>{_CURRENCY}) ?)?(?P<inner_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'\u2019]| (?=\d))*+)(?P<exponent>e[-+]?\d+)?"
-    rf"(?P<last_sign>-?)(?: ?(?P<symbol>%|{_CURRENCY})| (?P<unit>[a-z°μ/]{{1,10}}))?",
+    rf"(?P<last_sign>[-+](?<=[.,]\d\d.)|-?)(?: ?(?P<symbol>%|{_CURRENCY})"
+    rf"|(?: |(?={_CLOSE_UNIT}))(?P<unit>[a-z°μ/]{{1,10}}))?",
     re.ASCII,
 )
 _DIGITS = {
@@ -232,14 +240,23 @@ _DIGITS = {
 _BRACKETS = re.compile(
     rf"(?:({_CURRENCY}) ?)?\( ?([^()]*?) ?\)(?: ?(%|{_CURRENCY}))?", re.ASCII
 )
+_ACCOUNTANTS_ZERO = re.compile(rf"({_CURRENCY}) ?-|- ?({_CURRENCY})")
+# As pandas and polars write them to files.
+_DURATIONS = (
+    re.compile(r"()(-?\d+) days \+?(\d\d):(\d\d):(\d\d(?:\.\d+)?)", re.ASCII),
+    re.compile(
+        r"(-?)p(?=0d$|.*s$)(?:(\d+)d)?(?:t(?:(\d+)h)?(?:(\d+)m)?(\d+(?:\.\d+)?)s)?",
+        re.ASCII,
+    ),
+)
 _EXPONENT = re.compile(r"(\d)(?:[.,](\d+)e\+?|e\+)(1\d|2[0-4])", re.ASCII)
 
 BYTES = "b"  # The unit of a column in which B is a byte, and not a billion.
 _SCALES = {
-    **dict.fromkeys(["k", "K", "thousand"], 10**3),
-    **dict.fromkeys(["M", "m", "mn", "million"], 10**6),
-    **dict.fromkeys(["G", "B", "bn", "billion"], 10**9),
-    "T": 10**12,
+    **dict.fromkeys(["k", "K", "thousand", "Thousand"], 10**3),
+    **dict.fromkeys(["M", "m", "mn", "Mn", "million", "Million"], 10**6),
+    **dict.fromkeys(["G", "B", "bn", "Bn", "billion", "Billion"], 10**9),
+    **dict.fromkeys(["T", "trillion", "Trillion"], 10**12),
 }
 _BYTE_SCALES = {
     "B": 1,
@@ -258,10 +275,12 @@ def read_number(text: str) -> tuple[Readings, str]:
     """Return the value of folded text under each decimal mark, and its unit."""
     if len(text) > MAX_QUANTITY:
         return {}, ""
+    if text.startswith("\u2013"):  # What a word processor makes of a minus.
+        text = f"-{text[1:]}"
     brackets = _BRACKETS.fullmatch(text) if "(" in text else None
     number = _NUMBER.fullmatch("".join(brackets.groups("")) if brackets else text)
     if number is None:
-        return {}, ""
+        return _read_rare_form(text)
     sign = number["sign"] + number["inner_sign"] + number["last_sign"]
     sign += "-" * bool(brackets)
     unit = number["symbol"] or number["unit"] or ""
@@ -273,7 +292,18 @@ def read_number(text: str) -> tuple[Readings, str]:
             whole = "".join(filter(str.isdigit, digits["whole"]))
             plain = f"{sign}{whole}.{digits['fraction'] or 0}{number['exponent'] or ''}"
             readings[mark] = float(plain) / (100 if unit == "%" else 1)
-    return readings, number["currency"] or unit.strip("%")
+    # A category's key has no final full stop, and "kr." must be one unit in both.
+    return readings, (number["currency"] or unit).strip("%.")
+
+
+def _read_rare_form(text: str) -> tuple[Readings, str]:
+    if zero := _ACCOUNTANTS_ZERO.fullmatch(text):
+        return dict.fromkeys(NUMBER_STYLES, 0.0), zero[1] or zero[2]
+    if duration := _DURATIONS[text.startswith(("p", "-p"))].fullmatch(text):
+        days, hours, minutes, seconds = map(float, duration.groups("0")[1:])
+        seconds += 60 * (minutes + 60 * (hours + 24 * days))
+        return dict.fromkeys(NUMBER_STYLES, -seconds if duration[1] else seconds), ""
+    return {}, ""
 
 
 def scale_of(text: str) -> str:

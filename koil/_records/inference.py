@@ -15,6 +15,7 @@ from koil._records.kinds import (
     direction,
     formatted,
     hashed_column,
+    kind_in_style,
     packed_times,
     serial_dates,
     unit_of_times,
@@ -43,7 +44,7 @@ from koil._records.tables import (
     Table,
     as_series,
 )
-from koil._records.times import DATE_STYLES
+from koil._records.times import ANY_FORMAT, DATE_STYLES
 
 
 def infer_schema(
@@ -83,6 +84,13 @@ def infer_schema(
     used = set(schema.used_names)
     schema.empty_names.extend(c.name for c, _ in found if c.name not in used)
     return schema
+
+
+def check_columns(table: Table, hints: Hints) -> None:
+    """Refuse a column that no kind fits, such as rounded IDs, though more may come."""
+    rows = FirstRows.of(table, hints, None, provisional=True)
+    for sample in rows.samples():
+        hashed_column(sample, rows.report)
 
 
 def infer_one_hot(
@@ -205,6 +213,9 @@ class FirstRows:
         for column in columns:
             column.zones = self.hints.zones if column.kind in DATE_KINDS else ""
         self._set_styles(found)
+        for column, sample in found if version > 1 else ():
+            if column.kind == "number" and sample.hint is None and sample.holds_text:
+                column.kind = kind_in_style(column, sample)
         features = set(self.names)
         layout = TableLayout(
             None,
@@ -256,7 +267,8 @@ def _choose_clock(moments: list[tuple[Column, ColumnSample]]) -> None:
     """Take the time that the rows follow most closely."""
     best, best_rank = None, (0.0, 0)
     for column, sample in moments:
-        styles = DATE_STYLES[:1] if column.time_format else DATE_STYLES
+        is_fixed = column.time_format not in ("", ANY_FORMAT)
+        styles = DATE_STYLES[:1] if is_fixed else DATE_STYLES
         readings = [sample.seconds(style, column) for style in styles]
         n_read = [np.count_nonzero(~np.isnan(seconds)) for seconds in readings]
         for seconds, n_rows in zip(readings, n_read, strict=True):
@@ -303,7 +315,7 @@ def _as_time(sample: ColumnSample, first: FirstRows) -> Column | None:
         return hashed_column(sample, first.report)
     if sample.time_format and (column := formatted(sample, sample.time_format)):
         return column
-    if column := serial_dates(sample):
+    if column := serial_dates(sample) or packed_times(sample):
         return column
     numbers = sample.numbers
     if numbers is None:
@@ -311,7 +323,7 @@ def _as_time(sample: ColumnSample, first: FirstRows) -> Column | None:
     numbers = numbers[np.isfinite(numbers)]
     if are_times(sample.name, numbers):
         return Column(sample.name, "moment", unit=unit_of_times(numbers))
-    return packed_times(sample)
+    return None
 
 
 def _quietly(

@@ -75,8 +75,14 @@ _ROW_NAME = r"^(index|row|row.?(id|no|number)|unnamed: 0|#)$"
 ROW_NAME = re.compile(rf"(?i)^(id)?$|{_ROW_NAME}")
 ID_NAME = re.compile(rf"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|{_ROW_NAME})|[a-z]I[Dd]$")
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|(^|[\W_])(ts|at)$")
-_DATE_WORD = re.compile(r"(?<!\bto )\b(date|datetime|datum|fecha)\b|ed (at|on)$")
+_DATE_WORD = re.compile(r"(?<!\bto )\b(date|datetime|datum|fecha)\b|ed (at|on)$|^day$")
 _TIME_WORD = re.compile(r"\b(time|timestamp|ts)\b")
+_PACKED_FORMATS = {  # By their digits.
+    10: "%Y%m%d%H",
+    12: "%Y%m%d%H%M",
+    14: "%Y%m%d%H%M%S",
+    17: "%Y%m%d%H%M%S%f",
+}
 _SERIAL_2000, _SERIAL_2040 = 36_526, 51_136
 _YEAR_2100 = 4_102_444_800
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -95,6 +101,7 @@ _FEW_VALUES = 20  # So many may be a list of choices.
 
 _PROBES = 24
 _BARE = re.compile(r"[-+]?\d+([.,]\d*)?(e[-+]?\d+)?", re.ASCII)
+_LONG_WHOLE = re.compile(r"[-+]?(\d{16,})(\.0+)?", re.ASCII)
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?inf(inity)?")
 
 
@@ -114,10 +121,11 @@ class _AnyMoments(MomentReader):
     def read_cell(self, value: object, row: int) -> float:
         text = text_of(plain(value))[: MAX_QUANTITY + 1]
         text, zone = split_zone(text, self.column.time_format)
-        seconds = math.nan
-        with suppress(ValueError):  # A time in an unknown zone is still a time.
-            seconds = self._local_seconds(text if self.has_format else key(text))
-            seconds = in_utc(seconds, zone, "") if zone else seconds
+        readings = self._local_readings(text if self.has_format else key(text))
+        seconds = readings.get(self.style or "", math.nan)
+        if zone and self.style in readings:
+            with suppress(ValueError):  # A time in an unknown zone is still a time.
+                return in_utc(seconds, zone, "")
         return seconds
 
 
@@ -291,7 +299,12 @@ _TOKEN = re.compile(r"[0-9a-z\x80-\U0010ffff]+|\S")
 _WORDS = (re.compile(r"[^\W\d_]\S*"), re.compile(r"(?<![^\W_])[a-z]{2,}(?![^\W_])"))
 _LONGEST_PHRASE = 12  # Words, on average.
 _MIXED_CASE = re.compile(r"\S*[a-z]\d*[A-Z]\S*")
-_MAY_BE_MILLIONS = ("m", "mm", "mil", "mio")
+# Beside bare numbers these may change the size or the sign, so cannot be dropped.
+_MAY_BE_FACTORS = frozenset(
+    {"m", "mm", "mil", "mln", "mio", "mrd", "tsd", "lakh", "crore", "cr", "dr"}
+    | {"thousand", "million", "billion"}
+)
+_SUFFIXED = re.compile(r"[-+]?\d[\d,]*(?P<fraction>\.\d+)?(?P<unit>[a-zμ]{1,4})")
 
 
 def hashed_column(
@@ -334,6 +347,11 @@ def _kind(sample: ColumnSample, report: Reporter, provisional: bool) -> Column |
             return column
         if numbers is not None:
             return _plain_numbers(sample, numbers, report, provisional)
+        if any("," in text and has_lost_digits(text) for text in sample.probes):
+            pointed = [text_of(value).replace(",", ".") for value in sample.values]
+            return _kind(
+                replace(sample, series=as_series(pointed)), report, provisional
+            )
         if column := _scaled_numbers(sample):
             return column
         if not provisional:
@@ -362,10 +380,10 @@ def _plain_numbers(
     sample: ColumnSample, numbers: Floats, report: Reporter, provisional: bool
 ) -> Column | None:
     name, numbers = sample.name, numbers[np.isfinite(numbers)]
-    if are_times(name, numbers):
-        return Column(name, "moment", unit=unit_of_times(numbers))
     if column := packed_times(sample):
         return column
+    if are_times(name, numbers):
+        return Column(name, "moment", unit=unit_of_times(numbers))
     is_rounded = len(numbers) > 0 and _are_rounded(sample, numbers)
     if is_rounded and not provisional and _were_ids(sample, numbers):
         raise report.error(
@@ -408,10 +426,11 @@ def _are_rounded(sample: ColumnSample, numbers: Floats) -> bool:
     """Whether they are whole only for being floats too large to have a fraction."""
     if np.abs(numbers).max() < EXACT:
         return False
+    texts = (str(v).strip() for v in sample.values if isinstance(v, int | str))
+    # A float is written with a point too, but has no digits that a float cannot hold.
     return not any(
-        isinstance(value, int | str) and abs(int(value)) >= EXACT
-        for value in sample.values
-        if str(value).strip().lstrip("+-").isdecimal()
+        int(whole[1]) >= EXACT and not (whole[2] and int(whole[1]) == float(whole[1]))
+        for whole in filter(None, map(_LONG_WHOLE.fullmatch, texts))
     )
 
 
@@ -454,6 +473,17 @@ def _written_numbers(sample: ColumnSample, provisional: bool = False) -> Column:
     return Column(name, "code" if are_whole else "number", unit=sample.unit)
 
 
+def kind_in_style(column: Column, sample: ColumnSample) -> str:
+    """Return the kind of a "number" whose style is known: 1,234 may prove whole."""
+    if sample.numbers is not None and column.style != ",":
+        return column.kind
+    reader = NumberReader(column, Setting(sample.missing, is_lenient=True))
+    values = scanned(sample.present, reader)
+    values = np.abs(values[~np.isnan(values)])
+    is_code = len(values) > 0 and is_whole(values) and 1 < values.max() < EXACT
+    return "code" if is_code else column.kind
+
+
 def _scaled_numbers(sample: ColumnSample) -> Column | None:
     """Take the likes of 4.1 M and 3 KiB for the numbers that they stand for."""
     if not any(scale_of(t) or read_number(key(t))[0] for t in sample.written_probes):
@@ -474,7 +504,7 @@ def _scaled_numbers(sample: ColumnSample) -> Column | None:
     if not numbers.is_mostly_numbers or any(map(_has_unit, numbers.odd)):
         return None
     column = _written_numbers(numbers)
-    if column.kind not in ("number", "code") or column.unit in _MAY_BE_MILLIONS:
+    if column.kind not in ("number", "code") or column.unit in _MAY_BE_FACTORS:
         return None
     return replace(column, unit=column.unit or unit)
 
@@ -486,15 +516,21 @@ def _has_unit(text: str) -> bool:
 def _check_units(sample: ColumnSample, report: Reporter) -> None:
     """Refuse sizes in several units, as no one reading of them is right."""
     n_rows = len(sample.present)
-    if not any(map(_has_unit, sample.probes)) or sample.n_distinct <= _FEW_VALUES:
+    # 12b may be a seat, but 12.5s is a size.
+    suffixed = filter(None, map(_SUFFIXED.fullmatch, sample.probes))
+    are_sizes = 2 * sum(bool(m["fraction"]) for m in suffixed) > len(sample.probes)
+    if not (are_sizes or any(map(_has_unit, sample.probes))):
         return
+    if sample.n_distinct <= _FEW_VALUES:
+        return
+    suffixed = filter(None, map(_SUFFIXED.fullmatch, sample.counts))
     n_by_unit: Counter[str] = Counter()
-    for text, unit in sample.units.items():
+    for text, unit in ({m[0]: m["unit"] for m in suffixed} | sample.units).items():
         # One day and two days are in one unit.
         singular = unit.removesuffix("s") if len(unit) > 3 else unit
         n_by_unit[singular] += sample.counts[text]
     units = [unit for unit in n_by_unit if unit]
-    may_be_scale = n_by_unit[""] > 0 and any(unit in _MAY_BE_MILLIONS for unit in units)
+    may_be_scale = n_by_unit[""] > 0 and any(unit in _MAY_BE_FACTORS for unit in units)
     if n_by_unit.total() >= 0.9 * n_rows and (1 < len(units) <= 8 or may_be_scale):
         raise report.error(
             f"column {shown(sample.name)} has numbers in mixed units: {listed(units)}"
@@ -584,7 +620,7 @@ def formatted(sample: ColumnSample, form: str) -> Column | None:
         return None
     column = Column(sample.name, "moment", time_format=form)
     texts = [text for text in texts if read_formatted(text, form, 0) is not None]
-    if not names_year(texts[0], form):
+    if texts and not names_year(texts[0], form):
         # As syslog's readers do, take the first row to be from the past year.
         first = read_formatted(texts[0], form, time.time() - 364 * _DAY) or 0.0
         near = [
@@ -595,12 +631,21 @@ def formatted(sample: ColumnSample, form: str) -> Column | None:
 
 
 def packed_times(sample: ColumnSample) -> Column | None:
-    """Return the column for the likes of 20240131093000, if it is named as a time."""
+    """Return the column for the likes of 20240131093000, going by name or order."""
     numbers = sample.numbers
-    if numbers is None or not len(numbers) or not 19e12 < numbers[0] < 21e12:
+    if numbers is None or not len(numbers):
         return None
-    is_named = sample.hint == "time" or _TIME_NAME.search(sample.name)
-    return formatted(sample, "%Y%m%d%H%M%S") if is_named else None
+    digits = f"{numbers[0]:.0f}"
+    form = _PACKED_FORMATS.get(len(digits))
+    if form is None or not digits.startswith(("19", "20")):
+        return None
+    n_faults = sum(read_formatted(text, form, 0) is None for text in sample.probes)
+    if sample.hint == "time" or _TIME_NAME.search(sample.name):
+        fits = 10 * n_faults < len(sample.probes)
+    else:  # The likes of an invoice's number start with a date too.
+        fits = len(digits) == 14 and not n_faults and is_clock(numbers)
+        fits = fits and not _names_things(sample) and sample.n_distinct > _FEW_VALUES
+    return formatted(sample, form) if fits else None
 
 
 def serial_dates(sample: ColumnSample) -> Column | None:

@@ -40,11 +40,13 @@ from koil._records.scanner import Leftovers, Scanner, find_marks
 from koil._records.schema import DATE_KINDS, DAYS, SECONDS, Column
 from koil._records.tables import Series, Texts, plain_values
 from koil._records.times import (
+    ANY_FORMAT,
     DATE_STYLES,
+    EITHER_ORDER,
     in_utc,
     read_compact_date,
     read_date,
-    read_formatted,
+    read_in_styles,
     read_time,
     split_zone,
 )
@@ -505,6 +507,8 @@ class MomentReader(QuantityReader, Moments):
             self.style = column.style
 
     def _may_tell(self, text: str) -> bool:
+        if self.column.time_format == ANY_FORMAT:
+            return bool(EITHER_ORDER.search(text[:MAX_QUANTITY]))
         return not self.has_format and super()._may_tell(text.lstrip()[:3])
 
     def readings(self, text: str) -> Readings:
@@ -518,24 +522,21 @@ class MomentReader(QuantityReader, Moments):
         return dict.fromkeys(DATE_STYLES, seconds) if is_time else {}
 
     def _readings_of(self, text: str) -> Readings:
-        return self.readings(fold(split_zone(text)[0]))
+        return self._local_readings(split_zone(text)[0])
+
+    def _local_readings(self, text: str) -> Readings:
+        form, since = self.column.time_format, self.column.since
+        return (form and read_in_styles(text, form, since)) or self.readings(fold(text))
 
     def read(self, value: Plain, row: int) -> float:
         text, column = self._folded(value), self.column
         if key(text) in self.missing or text in self.missing:
             return math.nan
         local, zone = split_zone(text_of(value), column.time_format)
-        seconds = self._local_seconds(local)
+        if not (readings := self._local_readings(local)):
+            raise self._unreadable()
+        seconds = self._choose(readings)
         return in_utc(seconds, zone, column.zones) if zone else seconds
-
-    def _local_seconds(self, text: str) -> float:
-        if self.has_format:
-            seconds = read_formatted(text, self.column.time_format, self.column.since)
-            if seconds is not None:
-                return seconds
-        if readings := self.readings(fold(text)):
-            return self._choose(readings)
-        raise self._unreadable()
 
 
 class HourReader(QuantityReader, Hours):

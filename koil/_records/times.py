@@ -101,7 +101,10 @@ ANY_FORMAT = "any"  # Stands for dateutil's parser in place of strptime's codes.
 _LOG_FORMATS = (
     "%d/%b/%Y:%H:%M:%S %z",  # Apache and nginx
     "[%d/%b/%Y:%H:%M:%S %z]",
+    "[%d/%b/%Y:%H:%M:%S",  # The same, cut at its space.
     "%d/%b/%Y:%H:%M:%S",  # HAProxy
+    "%m/%d/%Y:%H:%M:%S",  # Splunk
+    "%b %d %Y %I:%M:%S:%f%p",  # SQL Server
     "%a %b %d %H:%M:%S %Y",  # ctime
     "[%a %b %d %H:%M:%S %Y]",  # Apache's errors
     "%b %d %H:%M:%S",  # syslog
@@ -117,17 +120,21 @@ _LOG_FORMATS = (
     "%d%b%Y:%H:%M:%S",  # SAS
     "%Y:%m:%d %H:%M:%S",  # Exif
     "%Y-%m-%d_%H-%M-%S",  # Names of files
+    "%Y-%m-%dT%H-%M-%S",
     "%Y-%m-%d_%H:%M:%S",
     "%Y%m%d_%H%M%S",
 )
+EITHER_ORDER = re.compile(r"(?<![\d/.:-])\d\d?([-/.])\d\d?\1(\d{4}|\d\d)(?![\d/.:-])")
 _FRACTION = re.compile(r"(?<=\d[:.]\d\d[:.]\d\d)[.,]\d+")
 _MAY_BE_DATE = re.compile(
-    rf"(?i)\d[:.-]\d\d[:.-]\d\d|\d:\d\d|\d{{8}}[t_]\d{{4}}|(?:{'|'.join(_MONTH_NUMBERS)})\W*\d"
+    rf"(?i)\d[:.-]\d\d[:.-]\d\d|\d:\d\d|\d{{8}}[t_ ]\d{{4}}"
+    rf"|(?:{'|'.join(_MONTH_NUMBERS)})\W*\d"
 )
 # An offset, with the names that JavaScript, Go and Java put around it.
 _NAMED_OFFSET = re.compile(
     r"(?:GMT|UTC)?([-+]\d\d:?\d\d|Z)(?: \(.*\)| [A-Z]+|\[.*\])?$"
 )
+_BRACKETED = re.compile(r"^\[(.*)\]$")
 _YEAR_LENGTH = 365.25 * 86_400
 
 
@@ -142,8 +149,19 @@ def find_format(texts: list[str]) -> str:
 
 
 def fits_format(texts: list[str], form: str) -> bool:
-    n_read = sum(read_formatted(text, form, 0) is not None for text in texts)
-    return 2 * n_read > len(texts)
+    return 2 * sum(bool(read_in_styles(t, form, 0)) for t in texts) > len(texts)
+
+
+def read_in_styles(text: str, form: str, since: float) -> Readings:
+    """Like `read_formatted`, but with the value in each order of day and month."""
+    texts = dict.fromkeys(DATE_STYLES, text)
+    if form == ANY_FORMAT and (date := EITHER_ORDER.search(text[:MAX_QUANTITY])):
+        texts = {
+            style: text.replace(date[0], f"{_EPOCH + timedelta(0, day):%Y-%m-%d}")
+            for style, day in read_date(date[0]).items()
+        }
+    read = {text: read_formatted(text, form, since) for text in {*texts.values()}}
+    return {s: value for s, t in texts.items() if (value := read[t]) is not None}
 
 
 def read_formatted(text: str, form: str, since: float) -> float | None:
@@ -175,7 +193,7 @@ def names_year(text: str, form: str) -> bool:
 
 def _parse(text: str, form: str, year: int) -> datetime:
     if form == ANY_FORMAT:
-        return _parse_any(_NAMED_OFFSET.sub(r"\1", text), year)
+        return _parse_any(_NAMED_OFFSET.sub(r"\1", _BRACKETED.sub(r"\1", text)), year)
     form = re.sub(r" ?[(\[]?%Z[)\]]?", "", form) if "%z" not in form else form
     if "%f" not in form:
         text = _FRACTION.sub("", text)
@@ -192,7 +210,7 @@ def _parse_any(text: str, year: int) -> datetime:
         parse(
             text,
             default=datetime(year, other, other),
-            dayfirst=other > 1 and not text[:4].isdecimal(),
+            dayfirst=other > 1 and not re.search(r"^\d{4}|\d{4}[-/.]\d", text),
             tzinfos=_only_offsets,
         )
         for other in (1, 3)

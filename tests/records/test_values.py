@@ -10,6 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from koil import Detector
 from koil._records import InputError, Schema, as_table
 from tests.records.encoding import assert_equal, cells, encode, records, schema_of
 
@@ -134,6 +135,10 @@ FORMS = [
     "%Y-%m-%dT%H:%M:%S+00:00[Europe/London]",
     "[%a %b %d %H:%M:%S.%f %Y]",
     "%m/%d/%Y-%H:%M:%S.%f",
+    "[%Y-%m-%d %H:%M:%S]",
+    "%b %d %Y %I:%M:%S:000%p",
+    "%Y%m%d %H%M%S",
+    "%Y%m%d%H%M%S",
 ]
 
 
@@ -237,10 +242,66 @@ def test_time_format_names_any_other(form, time):
     assert column(texts, time=time, time_format=form) == column(TIMES)
 
 
-def test_times_packed_into_fourteen_digits():
-    packed = [int(f"{time:%Y%m%d%H%M%S}") for time in TIMES]
-    assert_equal(encode(records(created_at=packed)), cells(TIMES))
-    assert column(packed, time="x") == column(TIMES)
+@pytest.mark.parametrize("rest", ["", "%M", "%M%S", "%M%S000"])
+def test_times_packed_into_digits(rest):
+    packed = [int(f"{time:%Y%m%d%H{rest}}") for time in SPRING]
+    assert_equal(encode(records(created_at=packed)), cells(SPRING))
+    assert column(packed, time="x") == column(SPRING)
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["%a %d/%m/%Y %H:%M", "%H:%M %m/%d/%Y", "%H:%M %Y-%m-%d", "%d.%m.%Y - %H:%M"],
+)
+def test_the_order_of_day_and_month_is_settled_in_any_form(form):
+    data = records(x=[f"{time:{form}}" for time in SPRING])
+    assert schema_of(data).kinds == {"x": "clock"}
+    assert_equal(encode(data), cells(SPRING))
+
+
+@pytest.mark.parametrize(
+    ("texts", "values"),
+    [
+        (["CAD -5.25", "CAD 1,200.50"], [-5.25, 1200.5]),
+        (["-5.25 zł", "7.50 zł"], [-5.25, 7.5]),
+        (["-5.25 kr.", "7.50 kr."], [-5.25, 7.5]),
+        (["5.25-", "7.50+"], [-5.25, 7.5]),
+        (["\u20135.25", "7.50"], [-5.25, 7.5]),
+        ([" $ (5.25)", " $ -   ", " $ 7.50 "], [-5.25, 0, 7.5]),
+        (["12ms", "7.5ms"], [12, 7.5]),
+        (["4.1 Million", "7.5"], [4_100_000, 7.5]),
+        (["1 days 00:01:00.5", "-1 days +23:00:00"], [86_460.5, -3600]),
+        (["PT86460.5S", "-PT3600S", "P0D", "P1DT1H0M1S"], [86_460.5, -3600, 0, 90_001]),
+    ],
+)
+def test_more_ways_to_write_a_size(texts, values):
+    assert column(texts) == values
+
+
+@pytest.mark.parametrize("units", [("ms", "s"), ("k", "m", "bn"), ("", " CR")])
+def test_suffixes_that_change_a_size_are_not_dropped(units):
+    with pytest.raises(InputError, match="mixed units"):
+        column([f"{i * 37 % 101}.5{units[i % len(units)]}" for i in range(N)])
+
+
+@pytest.mark.parametrize("mark", ",. ")
+def test_whole_numbers_in_groups_are_still_whole(mark):
+    counts = [i * 37 % 101 * 12_345 for i in range(N)]
+    data = records(x=[f"{count:,}".replace(",", mark) for count in counts])
+    assert schema_of(data).kinds == {"x": "code"}
+    assert encode(data).ravel().tolist() == counts
+
+
+def test_a_long_id_with_zero_decimals_has_kept_its_digits():
+    ids = [4 * 10**18 + i % 30 * 100_003 for i in range(N)]
+    assert column([f"{id}.00" for id in ids]) == column(ids)
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_rounded_ids_are_refused_in_a_first_batch_of_dicts(mark):
+    texts = [f"4{mark}{10 + i % 30}E+18" for i in range(N)]
+    with pytest.raises(InputError, match="has lost digits"):
+        Detector().partial_fit(records(x=texts), [i % 2 for i in range(N)])
 
 
 def test_a_time_format_that_fits_nothing_is_refused():
