@@ -75,8 +75,8 @@ _ROW_NAME = r"^(index|row|row.?(id|no|number)|unnamed: 0|#)$"
 ROW_NAME = re.compile(rf"(?i)^(id)?$|{_ROW_NAME}")
 ID_NAME = re.compile(rf"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|{_ROW_NAME})|[a-z]I[Dd]$")
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|(^|[\W_])(ts|at)$")
-_DATE_WORD = re.compile(r"(?<!\bto )\b(date|datetime|datum|fecha)\b|ed (at|on)$|^day$")
-_TIME_WORD = re.compile(r"\b(time|timestamp|ts)\b")
+_DATE_WORD = re.compile(r"(?<!\bto )\b(date|datetime|timestamp)\b|ed (at|on)$|^day$")
+_TIME_WORD = re.compile(r"\b(time|ts)\b")
 _PACKED_FORMATS = {  # By their digits.
     10: "%Y%m%d%H",
     12: "%Y%m%d%H%M",
@@ -654,15 +654,16 @@ def serial_dates(sample: ColumnSample) -> Column | None:
     is_date = bool(_DATE_WORD.search(words))
     if not is_date and not _TIME_WORD.search(words):
         return None
+    if not any(read_number(text)[0] for text in sample.probes):
+        return None
     readings = (read_number(key(text)) for text in sample.spread(_TEXTS_LOOKED_AT))
     days = np.array([max(r.values(), default=0) * (not unit) for r, unit in readings])
-    if not len(days):
-        return None
     low, high = np.quantile(days, [0.02, 0.98], method="nearest")
     if not _SERIAL_2000 <= low <= high < _SERIAL_2040:
         return None
     # A "time" may as well count seconds, or be how long something took.
-    is_date = is_date or (not is_whole(days) and (sample.hint or direction(days)) != 0)
+    if not is_date and not is_whole(days):
+        is_date = bool(sample.hint or _TIME_WORD.fullmatch(words) or direction(days))
     return Column(sample.name, "moment", unit=DAYS) if is_date else None
 
 

@@ -5,8 +5,10 @@ A plan is made once, from a look at the data, and then travels to every worker.
 
 import warnings
 from collections import Counter
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import replace
+from itertools import chain, groupby, islice
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import dask
@@ -23,7 +25,7 @@ from koil._detector.warm_up import SAMPLE_ROWS
 from koil._estimators import Estimator, estimator_around, estimator_for, learner_of
 from koil._estimators.inputs import find_classes, to_sides
 from koil._events.order import training_order
-from koil._labels import check_labels, check_present, is_sorted_by_class
+from koil._labels import check_labels, check_present, is_one_run, is_sorted_by_class
 from koil._learners import (
     WEIGHT_TOLERANCE,
     LearnerSpec,
@@ -60,6 +62,7 @@ class LabelCensus(NamedTuple):
     counts: Counter[object]
     total_weight: float
     n_weighted: int
+    runs: list[object]  # the labels of the first few runs of equal ones
 
 
 class LearnerPlan:
@@ -114,9 +117,14 @@ class DetectorPlan:
         is_weighted: bool,
     ) -> None:
         X, y = _first_rows(partitions)
-        tally = LabelCensus(Counter(y.tolist()), 0.0, 0)
+        tally = LabelCensus(Counter(y.tolist()), 0.0, 0, [])
         if classes is None or is_weighted:
             tally = _survey(partitions)
+        if len(tally.runs) == 2 and is_one_run(min(tally.counts.values()), 1):
+            raise ValueError(
+                "The partitions are split by class: one label follows the other. Sort "
+                "the rows by time, or shuffle them across the partitions."
+            )
         self._mean_weight = tally.total_weight / max(tally.n_weighted, 1) or None
         # The commonest comes twice, for a detector that takes the rarer as positive.
         named = [*tally.counts, tally.counts.most_common(1)[0][0]]
@@ -235,8 +243,14 @@ def _first_rows(partitions: list[Delayed]) -> tuple[Matrix, Labels]:
 
 def _survey(partitions: list[Delayed]) -> LabelCensus:
     tallies = [dask.delayed(tally)(*item) for item in enumerate(partitions)]
-    counts, totals, n_weighted = zip(*dask.compute(*tallies), strict=True)
-    return LabelCensus(sum(counts, Counter()), sum(totals), sum(n_weighted))
+    counts, totals, n_weighted, runs = zip(*dask.compute(*tallies), strict=True)
+    return LabelCensus(
+        sum(counts, Counter()), sum(totals), sum(n_weighted), _first_runs(chain(*runs))
+    )
+
+
+def _first_runs(labels: Iterable[object]) -> list[object]:
+    return [label for label, _ in islice(groupby(labels), 3)]
 
 
 # The tasks of the first look. Dask shows their names.
@@ -251,10 +265,14 @@ def head(number: int, partition: Partition) -> tuple[Matrix, Labels]:
 def tally(number: int, partition: Partition) -> LabelCensus:
     with naming_partition(number):
         _, y, weights = partition.checked()
-    counts = Counter(dict(Counter(y.tolist()).most_common(_MOST_LABELS)))
+    labels = y.tolist()
+    runs = _first_runs(labels)
+    counts = Counter(dict(Counter(labels).most_common(_MOST_LABELS)))
     if weights is None:
-        return LabelCensus(counts, 0.0, 0)
-    return LabelCensus(counts, float(weights.sum()), int(np.count_nonzero(weights)))
+        return LabelCensus(counts, 0.0, 0, runs)
+    return LabelCensus(
+        counts, float(weights.sum()), int(np.count_nonzero(weights)), runs
+    )
 
 
 def list_labels(y: ArrayLike) -> Labels:

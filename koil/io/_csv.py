@@ -50,6 +50,9 @@ _ROWS_TO_COMPARE = 20
 _SEPARATORS = ("\t", ";", "|", ",", " ")
 _PADDING = " \t\0\xa0"
 _STARTS_PADDING = np.isin(np.arange(256), [c.encode()[0] for c in _PADDING])
+# What the shells of databases put below the header, and below the rows.
+_RULE = re.compile(rb"(?=.*---)[-+:|,;\t ]+\n")
+_ROW_COUNT = re.compile(r"\(\d+ rows?( affected)?\)")
 _PASS_ESCAPE = 'pass `escape="backslash"`.'
 
 
@@ -75,7 +78,11 @@ class CsvParser(Parser):
         self._escaped_null = re.compile(rb"(?<![^%b\n])\\N(?=[%b\n])" % (mark, mark))
 
     def __iter__(self) -> Iterator[Chunk]:
+        top = self._lines.number if self.has_header else None
         for block, first in self._lines:
+            if first == top and (rule := _RULE.match(block)):
+                self._lines.put_back(block[rule.end() :])
+                continue
             if not block.lstrip(b" \t\0\n" + self.separator.encode()):
                 continue
             if chunk := self._split_regular(block, first):
@@ -205,10 +212,14 @@ class CsvParser(Parser):
         return without_bad_rows(chunk, faults, self._report)
 
     def _is_filler(self, cells: list[str]) -> bool:
-        """Whether this is a blank row, a code fence, or the header of a joined file."""
+        """Whether this is blank, a code fence, a count, or a joined file's header."""
         first = cells[0].strip(_PADDING)
         if len(cells) == 1 < self._width:
-            return not first or first.startswith("```")
+            return (
+                not first
+                or first.startswith("```")
+                or bool(_ROW_COUNT.fullmatch(first))
+            )
         if first and first != self._header_cells[0]:
             return False
         texts = [cell.strip(_PADDING) for cell in cells]

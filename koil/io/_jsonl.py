@@ -58,6 +58,8 @@ class JsonParser(Parser):
         if records:
             self.late = self.header.names[len(records[0]) :]
             self._check_not_wrapped(records[0], expected)
+        if len(records) == 1 and not expected.is_live:
+            self._check_not_a_table(records[0], expected.label)
 
     def __iter__(self) -> Iterator[Chunk]:
         while self._first:
@@ -92,6 +94,8 @@ class JsonParser(Parser):
                     lines.append(line)
                 except ValueError as error:
                     faults[line] = str(error)[0].lower() + str(error)[1:]
+                    if line == 1 and "over the limit" in faults[line]:
+                        faults[line] += f" If it is a whole table, {SAVE_AS_JSON_LINES}"
                     if not self._report.skips_bad_rows:
                         break
         table = RecordTable(records)
@@ -154,6 +158,15 @@ class JsonParser(Parser):
         if has_two_spellings or not is_each_of_use:
             return None
         return Chunk.of(columns, first + filled)
+
+    def _check_not_a_table(self, lone: dict[str, object], label: str | None) -> None:
+        """pandas writes a whole frame as one object, unless it is told otherwise."""
+        is_nested = any("." in key or type(v) is list for key, v in lone.items())
+        if is_nested and label and self.header.locate(label) is None:
+            raise self._report.error(
+                f"this is one JSON document, with no key {shown(label)}. If it holds a "
+                f"table, {SAVE_AS_JSON_LINES}"
+            )
 
     def _check_not_wrapped(self, record: dict[str, object], expected: Expected) -> None:
         wanted = [*filter(None, [expected.label]), *expected.needed]

@@ -232,3 +232,8 @@ def test_a_model_from_the_command_gives_the_commands_scores(name, tmp_path):
     scores = koil.dask.decision_function(koil.load(path), frame).compute()
     # They rise towards "ok", which sorts last, and the command's towards "fraud".
     assert_allclose(-scores, score(path, "csv")["score"], atol=1e-9)
+
+
+def test_rows_sorted_by_class_are_refused_though_a_partition_has_both():
+    with pytest.raises(ValueError, match="split by class"):
+        fit(TRAIN.sort_values("label", ignore_index=True))

@@ -55,6 +55,10 @@ SAVED_AS = {
     "spare in rows only": HEADER + ROWS.replace("\n", ",\n"),
     "spare in header only": HEADER.replace("\n", ",\n") + ROWS,
     "code fence": f"```csv\n{CLEAN}```\n",
+    "from sqlcmd": f"{HEADER}------,----,------,-\n{ROWS}\n(4 rows affected)\n",
+    "from psql": f"{HEADER}------+----+------+-----\n{ROWS}(4 rows)\n".replace(
+        ",", "|"
+    ),
     "joined files": CLEAN.replace("\n,Z", "\n\ufeff" + HEADER + ",Z"),
     "quoted line break": CLEAN.replace("São Paulo", '"São\r\nPaulo"'),
     "line break in a name": CLEAN.replace("city", '"city\n"'),

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.io.files import CSV, Result, assert_same, column, parsed, read, refused
@@ -192,3 +193,10 @@ def test_ever_new_keys_make_no_columns():
     result = read(text, label="y", hashed=True, numbers="Seen 7")
     assert result.schema.used_names == ["seen 7", "shop", "x"]
     assert "98 fields are each in too few" in result.warnings[0]
+
+
+@pytest.mark.parametrize("n_copies", [1, 40])
+@pytest.mark.parametrize("orient", ["columns", "index", "split"])
+def test_a_frame_saved_as_one_document(orient, n_copies):
+    text = pd.DataFrame(RECORDS * n_copies).to_json(orient=orient)
+    refused(text, "as JSON Lines", label="y")
