@@ -2,7 +2,6 @@
 
 from koil._records.aside import SideColumn, read_times
 from koil._records.cells import (
-    DATE_STYLES,
     MISSING,
     NUMBER_STYLES,
     TRUTH,
@@ -14,12 +13,12 @@ from koil._records.cells import (
     key,
     label_key,
     plain,
-    read_date,
     read_number,
     text_of,
 )
 from koil._records.encoder import Encoder, Growth
 from koil._records.inference import (
+    check_columns,
     infer_one_hot,
     infer_schema,
     time_readers,
@@ -40,7 +39,6 @@ from koil._records.names import (
     check_name,
     check_width,
     conflict,
-    lasting_names,
     loose,
     position,
     several,
@@ -68,6 +66,7 @@ from koil._records.schema import (
 from koil._records.tables import (
     ColumnTable,
     Origin,
+    Record,
     RecordTable,
     Series,
     Table,
@@ -81,6 +80,7 @@ from koil._records.tables import (
     plain_values,
     scanned,
 )
+from koil._records.times import DATE_STYLES, read_date
 
 __all__ = [
     "DATE_STYLES",
@@ -108,6 +108,7 @@ __all__ = [
     "Origin",
     "Plain",
     "QuietReporter",
+    "Record",
     "RecordTable",
     "Reporter",
     "Role",
@@ -121,6 +122,7 @@ __all__ = [
     "as_series",
     "as_table",
     "can_separate",
+    "check_columns",
     "check_name",
     "check_width",
     "concat_series",
@@ -137,7 +139,6 @@ __all__ = [
     "is_missing",
     "key",
     "label_key",
-    "lasting_names",
     "listed",
     "loose",
     "plain",

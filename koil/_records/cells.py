@@ -1,8 +1,8 @@
 """What one value means, whichever library or file held it.
 
-Python's many types first become the few that JSON has. Text may then spell a number or
-a date, and may do so differently in different *styles* (1,234 and 01/02/2024 do), so
-each parser returns its value in every style that allows it.
+Python's many types first become the few that JSON has. Text may then spell a number,
+and may do so differently in different *styles* (1,234 does), so a parser returns its
+value in every style that allows it.
 """
 
 import hashlib
@@ -30,7 +30,6 @@ Readings: TypeAlias = dict[str, float]
 
 EXACT = 2**53  # From here on, float64 skips whole numbers.
 NUMBER_STYLES = (".", ",")
-DATE_STYLES = ("day-first", "month-first")
 
 # In a column of text these may be meant, as NA is for Namibia.
 MISSING_WORDS = frozenset({"na", "nat", "nil", "none", "missing"})
@@ -215,11 +214,19 @@ _HEXADECIMAL = re.compile(r"0x[0-9a-f]{1,16}")
 _OCTET = r"(25[0-5]|2[0-4]\d|1?\d?\d)"
 ADDRESS = re.compile(rf"{_OCTET}(\.{_OCTET}){{3}}")  # It can look like billions.
 
-_CURRENCY = r"[a-z]{0,2}\$|[£¥€₹₩₽₺₪₫฿]|usd|eur|gbp|chf|jpy"
+# Only codes that are no words and hardly start an ID. Any may follow as a unit.
+_CURRENCY = (
+    r"[a-z]{0,2}\$|[£¥฿\u20a0-\u20bf円元]|zł|kč|(?:kr|rs)(?:\.|(?= ))"
+    r"|usd|eur|gbp|chf|jpy"
+    r"|(?:aud|brl|cad|cny|dkk|hkd|inr|mxn|nok|nzd|pln|sek|sgd|zar)(?= )"
+)
+# Others need a space, as 12b is more likely a seat or a flat.
+_CLOSE_UNIT = r"(?:[μnm]s|sec|min|[mk]g|[ck]m|ml|lbs?|°[cf])$"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+]?) ?(?:(?P<currency>{_CURRENCY}) ?)?(?P<inner_sign>-?)"
     r"(?P<digits>[.,]?\d(?:[\d.,'\u2019]| (?=\d))*+)(?P<exponent>e[-+]?\d+)?"
-    rf"(?P<last_sign>-?)(?: ?(?P<symbol>%|{_CURRENCY})| (?P<unit>[a-z°μ/]{{1,10}}))?",
+    rf"(?P<last_sign>[-+](?<=[.,]\d\d.)|-?)(?: ?(?P<symbol>%|{_CURRENCY})"
+    rf"|(?: |(?={_CLOSE_UNIT}))(?P<unit>[a-z°μ/]{{1,10}}))?",
     re.ASCII,
 )
 _DIGITS = {
@@ -233,14 +240,23 @@ _DIGITS = {
 _BRACKETS = re.compile(
     rf"(?:({_CURRENCY}) ?)?\( ?([^()]*?) ?\)(?: ?(%|{_CURRENCY}))?", re.ASCII
 )
+_ACCOUNTANTS_ZERO = re.compile(rf"({_CURRENCY}) ?-|- ?({_CURRENCY})")
+# As pandas and polars write them to files.
+_DURATIONS = (
+    re.compile(r"()(-?\d+) days \+?(\d\d):(\d\d):(\d\d(?:\.\d+)?)", re.ASCII),
+    re.compile(
+        r"(-?)p(?=0d$|.*s$)(?:(\d+)d)?(?:t(?:(\d+)h)?(?:(\d+)m)?(\d+(?:\.\d+)?)s)?",
+        re.ASCII,
+    ),
+)
 _EXPONENT = re.compile(r"(\d)(?:[.,](\d+)e\+?|e\+)(1\d|2[0-4])", re.ASCII)
 
 BYTES = "b"  # The unit of a column in which B is a byte, and not a billion.
 _SCALES = {
-    **dict.fromkeys(["k", "K", "thousand"], 10**3),
-    **dict.fromkeys(["M", "m", "mn", "million"], 10**6),
-    **dict.fromkeys(["G", "B", "bn", "billion"], 10**9),
-    "T": 10**12,
+    **dict.fromkeys(["k", "K", "thousand", "Thousand"], 10**3),
+    **dict.fromkeys(["M", "m", "mn", "Mn", "million", "Million"], 10**6),
+    **dict.fromkeys(["G", "B", "bn", "Bn", "billion", "Billion"], 10**9),
+    **dict.fromkeys(["T", "trillion", "Trillion"], 10**12),
 }
 _BYTE_SCALES = {
     "B": 1,
@@ -259,10 +275,12 @@ def read_number(text: str) -> tuple[Readings, str]:
     """Return the value of folded text under each decimal mark, and its unit."""
     if len(text) > MAX_QUANTITY:
         return {}, ""
+    if text.startswith("\u2013"):  # What a word processor makes of a minus.
+        text = f"-{text[1:]}"
     brackets = _BRACKETS.fullmatch(text) if "(" in text else None
     number = _NUMBER.fullmatch("".join(brackets.groups("")) if brackets else text)
     if number is None:
-        return {}, ""
+        return _read_rare_form(text)
     sign = number["sign"] + number["inner_sign"] + number["last_sign"]
     sign += "-" * bool(brackets)
     unit = number["symbol"] or number["unit"] or ""
@@ -274,7 +292,18 @@ def read_number(text: str) -> tuple[Readings, str]:
             whole = "".join(filter(str.isdigit, digits["whole"]))
             plain = f"{sign}{whole}.{digits['fraction'] or 0}{number['exponent'] or ''}"
             readings[mark] = float(plain) / (100 if unit == "%" else 1)
-    return readings, number["currency"] or unit.strip("%")
+    # A category's key has no final full stop, and "kr." must be one unit in both.
+    return readings, (number["currency"] or unit).strip("%.")
+
+
+def _read_rare_form(text: str) -> tuple[Readings, str]:
+    if zero := _ACCOUNTANTS_ZERO.fullmatch(text):
+        return dict.fromkeys(NUMBER_STYLES, 0.0), zero[1] or zero[2]
+    if duration := _DURATIONS[text.startswith(("p", "-p"))].fullmatch(text):
+        days, hours, minutes, seconds = map(float, duration.groups("0")[1:])
+        seconds += 60 * (minutes + 60 * (hours + 24 * days))
+        return dict.fromkeys(NUMBER_STYLES, -seconds if duration[1] else seconds), ""
+    return {}, ""
 
 
 def scale_of(text: str) -> str:
@@ -332,188 +361,3 @@ def has_lost_digits(value: Plain) -> bool:
     # A spreadsheet shows six digits. Other writers drop only the zeros at the end.
     digits, n_sure = found
     return abs(int(digits)) >= EXACT or (n_sure <= 6 and len(digits) >= 12)
-
-
-# Dates
-
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july"),
-    *("august", "september", "october", "november", "december"),
-)
-_MONTH_NUMBERS = {
-    name[:length]: number
-    for number, name in enumerate(_MONTHS, 1)
-    for length in (3, 4, None)
-}
-_YEAR = r"(?P<year>\d{4}|\d\d)"
-_CLOCK = (
-    r"(?:(?:,? |t)(?P<hour>\d\d?):(?P<minute>\d\d)"
-    r"(?::(?P<second>[0-5]\d)(?:[.,]\d+)?)?(?: ?(?P<half>[ap])m)?"
-    r"(?: ?(?:z|utc|gmt|(?P<zone>[-+]\d\d)(?::?(?P<zone_minutes>\d\d))?))?)?"
-)
-_DATES = [
-    re.compile(day + _CLOCK, re.ASCII)
-    for day in (
-        r"(?P<year>\d{4})([-/.])(?P<month>\d\d?)\2(?P<day>\d\d?)",
-        r"(?P<day>\d\d?)([-/])(?P<month>\d\d?)(?P<either_order>\2)" + _YEAR,
-        # A short year only in 31.01.24, as 3.1.24 is more likely a version.
-        r"(?=\d\d\.\d\d|.*\d{4})(?P<day>\d\d?)\.(?P<month>\d\d?)\." + _YEAR,
-        r"(?P<day>\d\d?)[- ](?P<month>[a-z]{3,9})\.?[- ]" + _YEAR,
-        r"(?P<month>[a-z]{3,9})\.? (?P<day>\d\d?),? " + _YEAR,
-    )
-]
-
-ANY_FORMAT = "any"  # Stands for dateutil's parser in place of strptime's codes.
-_LOG_FORMATS = (
-    "%d/%b/%Y:%H:%M:%S %z",  # Apache and nginx
-    "[%d/%b/%Y:%H:%M:%S %z]",
-    "%d/%b/%Y:%H:%M:%S",  # HAProxy
-    "%a %b %d %H:%M:%S %Y",  # ctime
-    "[%a %b %d %H:%M:%S %Y]",  # Apache's errors
-    "%b %d %H:%M:%S",  # syslog
-    "%m/%d/%Y-%H:%M:%S",  # Suricata
-    "%m/%d-%H:%M:%S",  # Snort
-    "%b %d, %Y @ %H:%M:%S",  # Kibana
-    "%Y-%m-%d-%H.%M.%S",  # Db2
-    "%Y-%m-%d %H.%M.%S",
-    "%d.%m.%Y %H.%M.%S",
-    "%Y年%m月%d日 %H:%M:%S",
-    "%Y年%m月%d日 %H:%M",
-    "%d-%b-%y %I.%M.%S %p",  # Oracle
-    "%d%b%Y:%H:%M:%S",  # SAS
-    "%Y:%m:%d %H:%M:%S",  # Exif
-    "%Y-%m-%d_%H-%M-%S",  # Names of files
-    "%Y-%m-%d_%H:%M:%S",
-    "%Y%m%d_%H%M%S",
-)
-_FRACTION = re.compile(r"(?<=\d[:.]\d\d[:.]\d\d)[.,]\d+")
-_MAY_BE_DATE = re.compile(
-    rf"(?i)\d[:.-]\d\d[:.-]\d\d|\d:\d\d|\d{{8}}[t_]\d{{4}}|(?:{'|'.join(_MONTH_NUMBERS)})\W*\d"
-)
-# An offset, with the names that JavaScript, Go and Java put around it.
-_NAMED_OFFSET = re.compile(
-    r"(?:GMT|UTC)?([-+]\d\d:?\d\d|Z)(?: \(.*\)| [A-Z]+|\[.*\])?$"
-)
-_YEAR_LENGTH = 365.25 * 86_400
-
-
-def read_date(text: str) -> Readings:
-    """Return the seconds from 1970 (UTC) to a folded date, in each order."""
-    if len(text) > MAX_QUANTITY:
-        return {}
-    found = next(filter(None, (pattern.fullmatch(text) for pattern in _DATES)), None)
-    if found is None:
-        return {}
-    day, month = int(found["day"]), found["month"]
-    month = int(month) if month.isdigit() else _MONTH_NUMBERS.get(month, 0)
-    seconds = _seconds(found, month, day)
-    swapped = (
-        _seconds(found, day, month)
-        if "either_order" in found.re.groupindex
-        else seconds
-    )
-    return {
-        style: value
-        for style, value in zip(DATE_STYLES, (seconds, swapped), strict=True)
-        if value is not None
-    }
-
-
-def read_compact_date(text: str) -> Readings:
-    """Like `read_date`, for 20240131."""
-    is_compact = len(text) == 8 and text.startswith(("19", "20"))
-    return read_date(f"{text[:4]}-{text[4:6]}-{text[6:]}") if is_compact else {}
-
-
-def read_time(text: str) -> Readings:
-    """Return the seconds from midnight to a folded time of day."""
-    return read_date(f"1970-01-01 {'0:00' if text in ('24:00', '24:00:00') else text}")
-
-
-def _seconds(found: re.Match[str], month: int, day: int) -> float | None:
-    year, hour = int(found["year"]), int(found["hour"] or 0)
-    if len(found["year"]) == 2:
-        year += 2000 if year < 69 else 1900  # The POSIX rule.
-    if found["half"]:
-        if hour > 12:
-            return None
-        hour = hour % 12 + (12 if found["half"] == "p" else 0)
-    minute, second = int(found["minute"] or 0), int(found["second"] or 0)
-    try:
-        moment = datetime(year, month, day, hour, minute, second, tzinfo=UTC)
-    except ValueError:
-        return None
-    offset = 0
-    if zone := found["zone"]:
-        offset = 3600 * int(zone) + 60 * int(zone[0] + (found["zone_minutes"] or "0"))
-    return moment.timestamp() - offset
-
-
-def find_format(texts: list[str]) -> str:
-    """Return a format that reads most of these times, or nothing if none does."""
-    if 2 * sum(bool(_MAY_BE_DATE.search(t[:MAX_QUANTITY])) for t in texts) <= len(
-        texts
-    ):
-        return ""
-    formats = (*_LOG_FORMATS, ANY_FORMAT)
-    return next((form for form in formats if fits_format(texts, form)), "")
-
-
-def fits_format(texts: list[str], form: str) -> bool:
-    n_read = sum(read_formatted(text, form, 0) is not None for text in texts)
-    return 2 * n_read > len(texts)
-
-
-def read_formatted(text: str, form: str, since: float) -> float | None:
-    """Return the seconds from 1970 to a time in a format, or None if it is not in it.
-
-    A time that names no year is taken to lie in the twelve months from `since`.
-    """
-    if len(text := text.strip()) > MAX_QUANTITY:
-        return None
-    first_year = 1970 + math.floor(since / _YEAR_LENGTH)
-    found = None
-    for year in range(first_year - 1, first_year + 4):  # One has a 29 February.
-        try:
-            moment = _parse(text, form, year)
-            seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-        except (ValueError, ArithmeticError, re.error):
-            if "29" in text:
-                continue
-            return None
-        found = float(math.floor(seconds))
-        if found >= since or moment.year != year:
-            break
-    return found
-
-
-def names_year(text: str, form: str) -> bool:
-    return read_formatted(text, form, 0) == read_formatted(text, form, 4e9)
-
-
-def _parse(text: str, form: str, year: int) -> datetime:
-    if form == ANY_FORMAT:
-        return _parse_any(_NAMED_OFFSET.sub(r"\1", text), year)
-    if "%f" not in form:
-        text = _FRACTION.sub("", text)
-    if not re.search("%[YyGcx]", form):
-        text, form = f"{year} {text}", f"%Y {form}"
-    return datetime.strptime(text, form)
-
-
-def _parse_any(text: str, year: int) -> datetime:
-    """Refuse text that leaves its month or day open, or that reads in two orders."""
-    from dateutil.parser import parse
-
-    first, second = (
-        parse(
-            text,
-            default=datetime(year, other, other),
-            dayfirst=other > 1 and not text[:4].isdecimal(),
-            tzinfos=lambda name, offset: offset or 0,
-        )
-        for other in (1, 3)
-    )
-    if first != second or not (":" in text or str(first.year) in text):
-        raise ValueError(text)
-    return first
