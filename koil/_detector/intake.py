@@ -68,9 +68,7 @@ class Intake:
         self.told: dict[int, tuple[float, bool]] = {}
         self.is_started, self.scales_columns = False, True
         self.encoder: Encoder | None = None
-        self.settled_encoder: Encoder | None = (
-            None  # once a dict can take the short way
-        )
+        self.settled_encoder: Encoder | None = None  # for a dict's short way
 
     @property
     def has_schema(self) -> bool:

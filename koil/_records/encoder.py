@@ -17,6 +17,7 @@ from koil._records.one_hot import (
     undone_on_error,
 )
 from koil._records.readers import (
+    LOST_DIGITS,
     READERS,
     BadCell,
     ColumnReader,
@@ -28,7 +29,7 @@ from koil._records.readers import (
     Setting,
     find_styles,
 )
-from koil._records.report import InputError, Reporter, listed
+from koil._records.report import InputError, Reporter, listed, shown
 from koil._records.scanner import RecordScanner, Scanner
 from koil._records.schema import Column, Role, Schema, TableLayout
 from koil._records.tables import (
@@ -36,6 +37,7 @@ from koil._records.tables import (
     Origin,
     RecordTable,
     Table,
+    are_rounded_to_float32,
     as_series,
     flatten,
     scan,
@@ -402,6 +404,11 @@ class _Scan:
             return names
         if self._own.isdisjoint(names):
             raise self._report.error(self._none_of_ours("table", table.names))
+        for column in self._schema.columns:
+            theirs = names.get(column.name) if column.kind == "category" else None
+            if theirs is not None and are_rounded_to_float32(table.column(theirs)):
+                reason = f"column {shown(theirs)} {LOST_DIGITS}."
+                raise self._report.error(reason, field=theirs)
         absent = [
             c.name for c in self._schema.columns if not c.step and c.name not in names
         ]

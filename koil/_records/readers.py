@@ -499,10 +499,8 @@ class MomentReader(QuantityReader, Moments):
         super().__init__(column, setting)
         Moments.__init__(self, self._sentinels)
         self.earliest = -1e11 if column.unit == SECONDS else EARLIEST_UNIX_TIME
-        self.has_format, self.counts_days = (
-            bool(column.time_format),
-            column.unit == DAYS,
-        )
+        self.has_format = bool(column.time_format)
+        self.counts_days = column.unit == DAYS
         if not setting.is_file:
             self.style = column.style
 

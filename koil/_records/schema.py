@@ -16,7 +16,7 @@ from koil._records.cells import NUMBER_STYLES, label_key
 from koil._records.limits import MAX_CATEGORIES, MAX_COLUMNS, MAX_INDEX, MAX_WORDS
 from koil._records.names import Hints, Names, several
 from koil._records.report import listed, shown
-from koil._records.tables import Integers, Origin
+from koil._records.tables import Origin
 from koil._records.times import DATE_STYLES
 
 Json: TypeAlias = Any
@@ -473,16 +473,6 @@ class Schema:
         if len(union.header) > MAX_COLUMNS:
             raise ValueError(f"Cannot merge: there are over {MAX_COLUMNS:,} columns.")
         return union
-
-    def places_of(self, other: "Schema") -> Integers:
-        # Where each cell of the other's rows is in this one's, or -1.
-        ours = {_slot(f.name, f.role): f for f in reversed(self.fields)}
-        places = np.full(other.n_features, -1, np.int64)
-        for theirs in other.fields:
-            if found := ours.get(_slot(theirs.name, theirs.role)):
-                cells = np.arange(min(theirs.width, found.width))
-                places[theirs.start + cells] = found.start + cells
-        return places
 
     def disagreement(self, hints: Hints) -> str | None:
         # The first option that says what this schema has settled otherwise.

@@ -213,6 +213,19 @@ def plain_values(series: Series) -> list[Plain]:
     return [value if type(value) is str else plain(value) for value in series.tolist()]
 
 
+def are_rounded_to_float32(series: Series) -> bool:
+    """Whether its large numbers all fit a float32, which is too much for chance."""
+    if isinstance(series, Texts) or series.dtype != np.float64:
+        return False
+    large = series[(series >= 2**25) & (series < EXACT)]
+    if not (large == large.astype(np.float32)).all():
+        return False
+    # Codes in steps of 1,000 fit too, but for a reason of their own.
+    distinct = np.unique(large.astype(np.int64))
+    step = np.gcd.reduce(distinct)
+    return len(distinct) >= 20 and step <= np.spacing(np.float32(distinct[0]))
+
+
 def count_texts(series: Series) -> Counter[str]:
     """Count the values as a file would spell them, in order of appearance."""
     if isinstance(series, Texts) or series.dtype.kind not in "if":

@@ -140,9 +140,8 @@ _YEAR_LENGTH = 365.25 * 86_400
 
 def find_format(texts: list[str]) -> str:
     """Return a format that reads most of these times, or nothing if none does."""
-    if 2 * sum(bool(_MAY_BE_DATE.search(t[:MAX_QUANTITY])) for t in texts) <= len(
-        texts
-    ):
+    n_likely = sum(bool(_MAY_BE_DATE.search(text[:MAX_QUANTITY])) for text in texts)
+    if 2 * n_likely <= len(texts):
         return ""
     formats = (*_LOG_FORMATS, ANY_FORMAT)
     return next((form for form in formats if fits_format(texts, form)), "")

@@ -62,7 +62,7 @@ def fit(
         Safest is the name of a column of `X`. A Series needs the partitions and index
         of `X`. Arrays are paired by position, which nothing can check.
     classes : array-like of shape (2,), optional
-        The labels. Naming them saves a pass over `y`.
+        The labels. For a bare learner, naming them saves a pass over `y`.
     sample_weight : str, or Dask array or Series of shape (n_samples,), optional
 
     Returns
@@ -77,8 +77,7 @@ def fit(
         raise ValueError("Learning requires y to be passed, but the target y is None.")
     partitions = split_together(X, {"y": y, "sample_weight": sample_weight})
     if isinstance(model, Detector):
-        is_weighted = sample_weight is not None
-        return cast(Model, _fit_detector(model, partitions, classes, is_weighted))
+        return cast(Model, _fit_detector(model, partitions, classes))
 
     labels = X[y] if isinstance(y, str) else align(y, X, "y")
     plan = LearnerPlan(model, split(labels), classes)
@@ -88,10 +87,7 @@ def fit(
 
 
 def _fit_detector(
-    model: Detector,
-    partitions: list[Delayed],
-    classes: ArrayLike | None,
-    is_weighted: bool,
+    model: Detector, partitions: list[Delayed], classes: ArrayLike | None
 ) -> Detector:
     if len(partitions) == 1:  # nothing to share out, so the bits of one pass
         X, y, weights = partitions[0].compute()
@@ -99,7 +95,7 @@ def _fit_detector(
             return clone(model).fit(with_structs(X), y, weights)
         return clone(model).partial_fit(with_structs(X), y, classes, weights)
 
-    plan = DetectorPlan(model, partitions, classes, is_weighted)
+    plan = DetectorPlan(model, partitions, classes)
     seeds = _seeds(model, len(partitions))
     latest = 0 if plan.runs_backwards else len(partitions) - 1
     shared = dask.delayed(plan, traverse=False)

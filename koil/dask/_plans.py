@@ -35,7 +35,7 @@ from koil._learners import (
 from koil._learners.learner import AnyLearner
 from koil._matrices import Matrix, is_sparse, stack, take
 from koil._parameters import check_flag
-from koil._records import Encoder, Table
+from koil._records import Encoder, InputError, Reporter, Table
 from koil.dask._partitions import Partition, naming_partition, with_structs
 
 Sides = NDArray[np.uint8]
@@ -110,16 +110,10 @@ class DetectorPlan:
     """All shards read columns, labels and weights as a pilot on the first rows did."""
 
     def __init__(
-        self,
-        model: Detector,
-        partitions: list[Delayed],
-        classes: ArrayLike | None,
-        is_weighted: bool,
+        self, model: Detector, partitions: list[Delayed], classes: ArrayLike | None
     ) -> None:
         X, y = _first_rows(partitions)
-        tally = LabelCensus(Counter(y.tolist()), 0.0, 0, [])
-        if classes is None or is_weighted:
-            tally = _survey(partitions)
+        tally = _survey(partitions)
         if len(tally.runs) == 2 and is_one_run(min(tally.counts.values()), 1):
             raise ValueError(
                 "The partitions are split by class: one label follows the other. Sort "
@@ -127,13 +121,18 @@ class DetectorPlan:
             )
         self._mean_weight = tally.total_weight / max(tally.n_weighted, 1) or None
         # The commonest comes twice, for a detector that takes the rarer as positive.
-        named = [*tally.counts, tally.counts.most_common(1)[0][0]]
+        counts = tally.counts if classes is None else Counter(y.tolist())
+        named = [*counts, counts.most_common(1)[0][0]]
         if classes is not None:
-            named += [c for c in np.ravel(classes).tolist() if c not in tally.counts]
+            named += [c for c in np.ravel(classes).tolist() if c not in counts]
 
         with clone(model).pipeline() as pilot:  # it warns here of what it sees
             found = np.array(named, dtype=y.dtype if y.dtype == object else None)
-            pilot.labelling, _ = pilot.read_labels(found)
+            try:
+                pilot.labelling, _ = pilot.read_labels(found)
+            except InputError as error:  # Its row is one of `found`, not of the data.
+                reason = str(error).removeprefix(f"Row {error.row}: ")
+                raise Reporter().error(reason, field=error.field) from None
             self._labelling, sides = pilot.read_labels(y)
             rows, sides, _ = _in_order(pilot, Partition(pilot.table(X), sides, None))
             pilot.teach_sides(rows, sides, self._labelling, causal=False)

@@ -213,6 +213,8 @@ def test_bad_input_is_named(fitted):
     with pytest.raises(ValueError, match=r"partition 3.*missing label in row 500"):
         fit(frame)
     frame.loc[3500, "label"] = "unsure"
+    with pytest.raises(ValueError, match=r"^The label 'unsure' is neither"):
+        fit(frame)
     with pytest.raises(ValueError, match=r"partition 3.*'unsure'"):
         fit(frame, classes=["ok", "fraud"])
     with pytest.raises(ValueError, match="no rows"):
@@ -234,6 +236,7 @@ def test_a_model_from_the_command_gives_the_commands_scores(name, tmp_path):
     assert_allclose(-scores, score(path, "csv")["score"], atol=1e-9)
 
 
-def test_rows_sorted_by_class_are_refused_though_a_partition_has_both():
+@pytest.mark.parametrize("classes", [None, TRAIN["label"].unique().tolist()])
+def test_rows_sorted_by_class_are_refused_though_a_partition_has_both(classes):
     with pytest.raises(ValueError, match="split by class"):
-        fit(TRAIN.sort_values("label", ignore_index=True))
+        fit(TRAIN.sort_values("label", ignore_index=True), classes=classes)

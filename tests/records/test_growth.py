@@ -183,7 +183,11 @@ def test_the_union_of_schemas_that_grew_apart():
     union = one.union(other)
     assert union.fields[: len(one.fields)] == one.fields
     assert roles(union)[len(one.fields) :] == [("fan", "category"), ("note", "words")]
-    assert_equal(encode(rows, union)[:, union.places_of(other)], X)
+    wide = encode(rows, union)
+    starts = {(field.name, field.role): field.start for field in union.fields}
+    for name in ("amount", "fan"):
+        (field,) = [field for field in other.fields if field.name == name]
+        assert_equal(wide[:, starts[name, field.role]], X[:, field.start])
     assert Schema.from_dict(union.to_dict()) == union
     assert union.union(other) == union
     with pytest.raises(ValueError, match="column 'bay' is"):

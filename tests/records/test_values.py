@@ -55,6 +55,22 @@ def test_long_ids_that_lost_digits_are_refused(spell):
         encode(rounded)
 
 
+def test_ids_that_a_float32_has_rounded_are_refused():
+    ids = pa.array([123_456_789 + 1_001 * (i % 50) for i in range(N)])
+    exact = pa.table({"customer": ids})
+    rounded = pa.table({"customer": ids.cast("float32", safe=False)})
+    for schema in (None, schema_of(exact)):
+        with pytest.raises(InputError, match="'customer' has lost digits"):
+            encode(rounded, schema)
+    assert_equal(encode(pa.table({"customer": ids.cast("float64")})), encode(exact))
+
+
+def test_ids_that_happen_to_fit_a_float32_are_read():
+    ids = [40_000_000 + 1_000 * (i % 50) for i in range(N)]
+    frame = pa.table({"customer": pa.array(map(float, ids), pa.float32())})
+    assert_equal(encode(frame), encode(records(customer=ids)))
+
+
 def test_sixteen_digits_survive_a_float_but_not_a_spreadsheet():
     schema = schema_of(records(x=SHORT_CARDS))
     assert_equal(encode(records(x=map(float, SHORT_CARDS)), schema), cells(SHORT_CARDS))
