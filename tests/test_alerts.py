@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.special import logit, ndtr
 
 from koil import BayesianKOILClassifier
 from koil.alerts import AlertThreshold
@@ -84,10 +85,11 @@ def test_scores_that_are_no_probits_wait_for_their_labels():
         assert alerts[y].all()
 
 
-def test_a_flood_while_labels_are_late_is_not_followed_by_silence():
+def test_a_flood_ends_before_its_labels_come_and_is_not_followed_by_silence():
     scores = NOISE + 10 * (ROW > 20_000)
     alerts = AlertThreshold(false_positive_rate=0.01).run(scores, late_labels(5000))
-    assert alerts[20_001:25_000].all()
+    assert alerts[20_001:21_000].all()  # it may be an attack
+    assert alerts[21_000:25_000].sum() < 200
     assert alerts[30_000:40_000].mean() > 0.001
     assert alerts[50_000:].mean() == pytest.approx(0.01, rel=0.3)
 
@@ -135,6 +137,19 @@ def test_any_feed_of_labels_holds_the_rate_and_an_attack_alerts(feed, probit):
     assert alerts[~y].mean() == pytest.approx(0.01, rel=0.2)
     assert alerts[70_000:80_000][~y[70_000:80_000]].mean() < 0.02
     assert alerts[40_000:41_000].mean() > 0.99
+
+
+@pytest.mark.parametrize("form", [ndtr, lambda scores: logit(ndtr(scores))])
+def test_probabilities_and_log_odds_count_before_their_labels_come(form):
+    scores, y = calibrated_stream()
+    labels = SimpleNamespace(rows=ROW[:-5000], n_scored=ROW[5000:] + 1, y=y[:-5000])
+    threshold = AlertThreshold(false_positive_rate=0.01)
+    alerts = threshold.run(form(scores), labels, earlier_ages=())
+    assert alerts[70_000:75_000][~y[70_000:75_000]].mean() < 0.025  # as they leap
+    assert alerts[40_000:41_000].mean() > 0.99
+    saved = AlertThreshold.from_dict(json.loads(json.dumps(threshold.to_dict())))
+    later = form(scores[:5000])
+    assert [*map(saved.decide, later)] == [*map(threshold.decide, later)]
 
 
 def test_probabilities_hold_the_rate_with_no_label_at_all():
@@ -349,6 +364,7 @@ def test_bad_rates_are_refused(options):
         {"n_waiting": 1},
         {"late_excess": float("nan")},
         {"hurried_blocks": -1},
+        {"link": 4},
         {
             "blocks": [
                 {"n_rows": 10**6, "n_alerts": 0, "scores": [], "tie_breakers": []}
@@ -379,8 +395,9 @@ def test_a_real_stream_in_order_with_late_labels(data_folder, stream):
     scores = BayesianKOILClassifier(random_state=0).test_then_train(X, y)
     rows = np.arange(len(y) - 5000)
     labels = SimpleNamespace(rows=rows, n_scored=rows + 5001, y=y[rows])
-    alerts = AlertThreshold(false_positive_rate=0.01).run(scores, labels)
-    assert 0.007 < alerts[y == -1].mean() < 0.015
+    for given in (scores, ndtr(scores)):
+        alerts = AlertThreshold(false_positive_rate=0.01).run(given, labels)
+        assert 0.007 < alerts[y == -1].mean() < 0.015
 
 
 def test_a_state_of_the_last_release_goes_on_as_it_did():

@@ -2,10 +2,11 @@
 
 A false-positive rate is a share of the negatives, whose labels may come late or never.
 Where scores give probabilities, a row therefore counts at once or not, by a guess, and
-its label only puts that guess right. Other rows count when their labels come.
+its label only puts that guess right. Other rows count when their labels come, or in a
+flood at once, as negatives.
 """
 
-from libc.math cimport INFINITY, ceil, erfc, exp2, isfinite, log, rint, sqrt
+from libc.math cimport INFINITY, ceil, erfc, exp, exp2, isfinite, log, rint, sqrt
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint64_t
 from libc.string cimport memmove
 
@@ -40,6 +41,16 @@ cdef enum:
     GUESSED_HALVING_EXCESS = 5
     MAX_LATE_HALVINGS = 2  # so that an old flood cannot silence what comes after
     MAX_LATE_SHORTFALL = 2
+
+    # Scores that say nothing of chances may rise because of an attack, so it alerts.
+    MAX_UNEXPLAINED = 100
+
+# How a score may give the chance of a positive.
+cdef enum Link:
+    PROBIT
+    LOGIT
+    PROBABILITY
+    NO_CHANCE  # in a flood; it also counts those before
 
 cdef double MAX_HURRIED_DELAY = 0.1  # of a block's rows
 # A row this sure to be positive stays as it was guessed in the quantile, or an attack
@@ -88,12 +99,16 @@ cdef inline int check_score(double score) except -1:
     return 0
 
 
-cdef inline double normal_cdf(double score) noexcept:
-    return erfc(-score * sqrt(0.5)) / 2
+cdef inline double chance(double score, int link) noexcept:
+    if link == PROBIT:
+        return erfc(-score * sqrt(0.5)) / 2
+    if link == LOGIT:
+        return 1 / (1 + exp(-score))
+    return min(max(score, 0.0), 1.0) if link == PROBABILITY else 0.0
 
 
-cdef inline bint is_guessed_negative(double score, int64_t row) noexcept:
-    return spread(row + 1, ROOT_TWO) >= normal_cdf(score)
+cdef inline bint is_guessed_negative(double score, int link, int64_t row) noexcept:
+    return spread(row + 1, ROOT_TWO) >= chance(score, link)
 
 
 cdef class Block:
@@ -210,8 +225,11 @@ cdef class Steering:
 
     cdef public bint probit
     cdef int64_t first_guessed, first_unguessed  # the latest run of guessed rows
-    # Fading sums over labels: whether probits foretell them as well as their rate does.
-    cdef double n_labels, n_positives, lead_of_probit
+    cdef int link  # by which they were guessed
+    # Fading sums over labels: how much better each link foretells them than their rate.
+    cdef double n_labels, n_positives
+    cdef double leads[<int>NO_CHANCE]
+    cdef double unexplained  # alerts beyond the usual, which no label has yet judged
 
     def __init__(self, double rate, bint of_negatives, bint probit):
         self.rate, self.of_negatives, self.probit = rate, of_negatives, probit
@@ -234,6 +252,9 @@ cdef class Steering:
         if self.of_negatives:
             self.is_holding, self.held_score, self.held_alert = True, score, alerts
             self.n_waiting += 1
+            if not self.probit:
+                usual = self.rate + self.n_positives / (self.n_labels + 1)
+                self.unexplained = max(self.unexplained + alerts - usual, 0)
         else:
             self.n_counted += 1
             self.n_alerts += alerts
@@ -258,7 +279,8 @@ cdef class Steering:
             self.n_counted = max(self.n_counted + sign, 0)
             self.n_alerts = max(self.n_alerts + sign * alerted, 0)
         if not self.probit:
-            self.judge_probit(score, is_positive, sign)
+            self.judge_links(score, is_positive, sign)
+            self.unexplained = max(self.unexplained - sign * alerted, 0)
 
         cdef int64_t row = self.n_rows - 1 - age
         if self.is_holding and age == 0 and not undo:
@@ -266,7 +288,7 @@ cdef class Steering:
             return 0 if is_positive else self.add(key_of(score, row), self.held_alert)
         cdef int error
         if self.first_guessed <= row < self.first_unguessed:
-            error = (not is_positive) - is_guessed_negative(score, row)
+            error = (not is_positive) - is_guessed_negative(score, self.link, row)
             if error:
                 self.correct(row, score, alerted, sign * error)
         elif not is_positive and undo:
@@ -316,22 +338,39 @@ cdef class Steering:
         self.is_holding = False
         cdef int64_t row = self.n_rows - 1
         # It takes more to start guessing than to go on, so that it seldom changes.
-        if self.is_guessing():
-            if not (self.probit or self.lead_of_probit > 0):
-                self.first_unguessed = row
-        elif self.probit or self.lead_of_probit > self.unit:
-            self.first_guessed, self.first_unguessed = row, INT64_MAX
-        if self.is_guessing() and is_guessed_negative(self.held_score, row):
+        if not self.is_guessing():
+            self.start_guessing(row)
+        elif not self.probit and (
+            self.unexplained if self.link == NO_CHANCE else self.leads[self.link]
+        ) <= 0:
+            self.first_unguessed = row
+        if self.is_guessing() and is_guessed_negative(self.held_score, self.link, row):
             self.add(key_of(self.held_score, row), self.held_alert)
         return 0
 
-    cdef void judge_probit(self, double score, bint is_positive, int sign) noexcept:
-        cdef double by_probit = max(normal_cdf(score if is_positive else -score), 1e-6)
-        cdef double share = (self.n_positives + 1) / (self.n_labels + 2)
-        # A near draw goes to the probit: a stream may long have no positive.
-        self.lead_of_probit += sign * (
-            log(by_probit / (share if is_positive else 1 - share)) + self.rate
-        )
+    cdef void start_guessing(self, int64_t row) noexcept:
+        """By the best link if the labels bear it out, or else in a flood."""
+        cdef int link, best = PROBIT
+        if not self.probit:
+            for link in range(<int>NO_CHANCE):
+                if self.leads[link] > self.leads[best]:
+                    best = link
+            if self.leads[best] <= self.unit:
+                if self.unexplained < MAX_UNEXPLAINED * self.unit:
+                    return
+                best = NO_CHANCE
+        self.link, self.first_guessed, self.first_unguessed = best, row, INT64_MAX
+
+    cdef void judge_links(self, double score, bint is_positive, int sign) noexcept:
+        cdef double share = (self.n_positives + 1) / (self.n_labels + 2), ratio
+        cdef int link
+        for link in range(<int>NO_CHANCE):
+            if is_positive:
+                ratio = max(chance(score, link), 1e-6) / share
+            else:
+                ratio = max(1 - chance(score, link), 1e-6) / (1 - share)
+            # A near draw goes to the link: a stream may long have no positive.
+            self.leads[link] += sign * (log(ratio) + self.rate)
         self.n_positives = max(self.n_positives + sign * is_positive, 0)
         self.n_labels = max(self.n_labels + sign, self.n_positives)
 
@@ -349,7 +388,8 @@ cdef class Steering:
     ) noexcept:
         """Count one row more, or one fewer, than was guessed."""
         cdef Block block = self.find_block(row)
-        cdef bint is_in_quantile = row >= block.first_row and normal_cdf(score) < SURE
+        cdef bint is_sure = chance(score, self.link) >= SURE
+        cdef bint is_in_quantile = row >= block.first_row and not is_sure
         if is_in_quantile and block is self.open:
             block.n_alerts = max(block.n_alerts + change * alerted, 0)
         else:
@@ -408,7 +448,9 @@ cdef class Steering:
         cdef double kept = exp2(-<double>block.n_rows / (BLOCKS_KEPT * self.block_rows))
         self.n_labels *= kept
         self.n_positives *= kept
-        self.lead_of_probit *= kept
+        cdef int link
+        for link in range(<int>NO_CHANCE):
+            self.leads[link] *= kept
         self.open = self.new_block()
         return self.steer()
 
@@ -447,7 +489,12 @@ cdef class Steering:
         return 0
 
     def get_state(self):
-        return {
+        links = {
+            "link": self.link,
+            "other_leads": [self.leads[<int>LOGIT], self.leads[<int>PROBABILITY]],
+            "unexplained": self.unexplained,
+        }
+        return ({} if self.probit and self.link == PROBIT else links) | {
             "probit": self.probit,
             "n_rows": self.n_rows,
             "n_waiting": self.n_waiting,
@@ -456,7 +503,7 @@ cdef class Steering:
             "n_closed_rows": self.n_closed_rows,
             "guessed": [self.first_guessed, self.first_unguessed],
             "held": [self.held_score, self.held_alert] if self.is_holding else None,
-            "judged": [self.n_labels, self.n_positives, self.lead_of_probit],
+            "judged": [self.n_labels, self.n_positives, self.leads[<int>PROBIT]],
             "excess": self.excess,
             "late_excess": self.late_excess,
             "hurried_blocks": self.hurried_blocks,
@@ -475,8 +522,10 @@ cdef class Steering:
         self.first_guessed, self.first_unguessed = state.get("guessed", (0, 0))
         self.is_holding = bool(state.get("held"))
         self.held_score, self.held_alert = state.get("held") or (0, False)
-        judged = state.get("judged", (0, 0, 0))
-        self.n_labels, self.n_positives, self.lead_of_probit = judged
+        judged = [*state.get("judged", (0, 0, 0)), *state.get("other_leads", (0, 0))]
+        self.n_labels, self.n_positives = judged[:2]
+        self.leads = judged[2:]
+        self.link, self.unexplained = state.get("link", 0), state.get("unexplained", 0)
         self.excess = state["excess"]
         self.late_excess = state.get("late_excess", 0)
         self.late_excess += state.get("open_late_excess", 0)
@@ -498,6 +547,8 @@ cdef class Steering:
             and len(self.blocks) <= BLOCKS_KEPT
             and self.excess >= -MAX_SHORTFALL * self.unit
             and isfinite(self.late_excess + self.held_score + sum(judged))
+            and 0 <= self.link <= NO_CHANCE
+            and 0 <= self.unexplained < INFINITY
             and 0 <= self.n_positives <= self.n_labels
             and 0 <= self.hurried_blocks <= HURRIED_BLOCKS
         ):

@@ -1,13 +1,13 @@
 """The threshold as its callers see it: by rows or batches, with labels now or late."""
 
 import math
-from collections.abc import Mapping
 from numbers import Real
-from typing import Any, Protocol, Self, overload
+from typing import Protocol, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from koil._core.state import State
 from koil._labels import check_scores, find_positives
 from koil.alerts._steering import Steering
 
@@ -48,7 +48,7 @@ class AlertThreshold:
     probit : bool, default=False
         Whether a row is positive with the normal CDF of its score, as for a
         `Detector`. Rows then count before their labels come. If False, they do so
-        only while the labels bear that out.
+        only while the labels show the scores to be probits, probabilities or log-odds.
     """
 
     def __init__(
@@ -230,7 +230,7 @@ class AlertThreshold:
             return bool(y == 1)
         return bool(find_positives(np.asarray(y), self.positive, 1)[0])
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> State:
         """Return the whole state as JSON-ready values, to be saved with a model."""
         return {
             "version": _STATE_VERSION,
@@ -240,7 +240,7 @@ class AlertThreshold:
         } | self.steering.get_state()
 
     @classmethod
-    def from_dict(cls, state: Mapping[str, Any]) -> Self:
+    def from_dict(cls, state: State) -> Self:
         """Return a threshold that goes on exactly where `to_dict` left off."""
         try:
             if state["version"] != _STATE_VERSION:
