@@ -12,7 +12,6 @@ from koil._cli.console import note
 from koil._detector.saving import Snapshot
 from koil._extras import require
 from koil._runs.backtest import Given
-from koil._runs.files import FileOptions
 from koil.evaluation._backtest.result import backtest_pipeline
 
 UNDEFINED = 3
@@ -78,7 +77,7 @@ def run(args: argparse.Namespace) -> int:
             pipeline,
             options.source_of(args),
             Given(None, None, args.label_time, args.against, args.amount),
-            FileOptions.of(**options.reader_options(args)),
+            options.file_options(args),
             labels=args.labels,
             label_id=args.label_id,
             delay=args.delay,

@@ -5,8 +5,7 @@ import warnings
 from pathlib import Path
 
 from koil._cli import options
-from koil._cli.configure import amending, load_model
-from koil._detector.saving import Snapshot
+from koil._cli.amend import amending
 
 DESCRIPTION = """\
 Erase each entity, such as customer=C17, from MODEL's histories, beliefs, stored cases
@@ -26,10 +25,9 @@ def entity(text: str) -> dict[str, str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    with amending(args.model):
-        pipeline, metadata = load_model(args, args.model)
-        n_events = sum(map(pipeline.forget, args.entities))
-        Snapshot(pipeline, args.model, metadata).write()
+    with amending(args) as scribe:
+        n_events = sum(map(scribe.pipeline.forget, args.entities))
+        scribe.save()
     if (aside := Path(f"{args.model}.partial")).exists():
         warnings.warn(f"{aside} is another model, and is left as it was.", stacklevel=1)
     print(f"Erased from {args.model}, with {n_events:,} kept events.")

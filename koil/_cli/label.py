@@ -4,10 +4,8 @@ import argparse
 import json
 
 from koil._cli import options
-from koil._cli.configure import amending, load_model
+from koil._cli.amend import amending
 from koil._cli.console import print_table
-from koil._detector.saving import Snapshot
-from koil._runs.files import FileOptions
 from koil._runs.label import label_file
 
 DESCRIPTION = """\
@@ -32,16 +30,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with amending(args.model):
-        pipeline, metadata = load_model(args, args.model)
+    with amending(args) as scribe:
         counts = label_file(
-            pipeline,
+            scribe.pipeline,
             options.source_of(args),
-            FileOptions.of(**options.reader_options(args)),
+            options.file_options(args),
             time_column=args.label_time,
             block=args.block,
         )
-        Snapshot(pipeline, args.model, metadata).write()
+        scribe.save()
     if args.json:
         print(json.dumps(counts, indent=2))
     else:

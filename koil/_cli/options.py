@@ -9,6 +9,7 @@ from pathlib import Path
 from koil._core.state import State
 from koil._events.spans import to_span
 from koil._learners import LEARNER_NAMES
+from koil._runs.files import FileOptions
 from koil.io import DIALECT_OPTIONS
 
 PLUGIN_FORMS = "NAME, FILE.py:CLASS or MODULE:CLASS"
@@ -36,6 +37,10 @@ def reader_options(args: argparse.Namespace) -> State:
     """Return the options for `koil.io.read` that the user gave."""
     given = {name: getattr(args, name, None) for name in _FILE_OPTIONS}
     return {name: value for name, value in given.items() if value is not None}
+
+
+def file_options(args: argparse.Namespace) -> FileOptions:
+    return FileOptions.of(**reader_options(args))
 
 
 def live_settings(args: argparse.Namespace) -> State:

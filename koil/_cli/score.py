@@ -8,17 +8,20 @@ from operator import attrgetter
 import numpy as np
 
 from koil._cli import options
-from koil._cli.configure import amending, load_model
+from koil._cli.amend import amending
+from koil._cli.configure import load_model
 from koil._cli.console import StopRequest, file_progress, note
 from koil._cli.writer import WRITERS, Cells
-from koil._detector.saving import Snapshot
-from koil._runs.files import Checkpoints, FileOptions
+from koil._detector.pipeline import Pipeline, Rows
+from koil._detector.verdicts import Verdicts
+from koil._runs.files import Checkpoints
 from koil._runs.score import ScoredRows, Scoring
 
 DESCRIPTION = """\
 Write a row to standard output for each row of FILE: its score, higher for the
 positive label, and whether it alerts if the model was trained with a rate of alerts.
-Rows from a pipe are answered as they come. The model changes only with --observe."""
+Rows from a pipe are answered as they come. The model changes only with --observe,
+and then no row that was answered is lost to a kill."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -71,33 +74,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     if not args.observe:
-        _write(args, _open(args)[0], Checkpoints(None))
+        _write(args, _open(args, load_model(args, args.model)[0]), Checkpoints(None))
         return 0
-    with amending(args.model), StopRequest() as stop:
-        scoring, save = _open(args, stop.is_made)
+    with amending(args) as scribe, StopRequest() as stop:
+        scoring = _open(args, scribe.pipeline, scribe.observe, stop.is_made)
         try:
-            with Checkpoints(save, args.checkpoint_every) as checkpoints:
+            with Checkpoints(scribe.save, args.checkpoint_every) as checkpoints:
                 _write(args, scoring, checkpoints)
         except (ValueError, BrokenPipeError):
             # The rows before the fault have had their verdicts, so they must wait.
             if scoring.n_rows:
-                save()
+                scribe.save()
             raise
         if scoring.n_rows:
-            save()
+            scribe.save()
     return stop.exit_code
 
 
 def _open(
-    args: argparse.Namespace, should_stop: Callable[[], bool] = bool
-) -> tuple[Scoring, Callable[[], None]]:
-    pipeline, metadata = load_model(args, args.model)
+    args: argparse.Namespace,
+    pipeline: Pipeline,
+    observe: Callable[[Rows, object], Verdicts] | None = None,
+    should_stop: Callable[[], bool] = bool,
+) -> Scoring:
     scoring = Scoring(
         pipeline,
         options.source_of(args),
-        FileOptions.of(**options.reader_options(args)),
+        options.file_options(args),
         alert_rate=args.alert_rate,
-        observe=args.observe,
+        observe=observe,
         should_stop=should_stop,
     )
     if args.probability and not pipeline.is_calibrated:
@@ -112,7 +117,7 @@ def _open(
         )
     if pipeline.is_bare_learner and args.positive is None:
         note(f"scores rise towards the label {scoring.positive} (see --positive)")
-    return scoring, lambda: Snapshot(pipeline, args.model, metadata).write()
+    return scoring
 
 
 def _write(

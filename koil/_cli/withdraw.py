@@ -3,8 +3,7 @@
 import argparse
 
 from koil._cli import options
-from koil._cli.configure import amending, load_model
-from koil._detector.saving import Snapshot
+from koil._cli.amend import amending
 
 DESCRIPTION = """\
 Take back every label that MODEL was given since some time, and save it. The events
@@ -24,9 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with amending(args.model):
-        pipeline, metadata = load_model(args, args.model)
-        n_labels = pipeline.withdraw(args.since)
-        Snapshot(pipeline, args.model, metadata).write()
+    with amending(args) as scribe:
+        n_labels = scribe.pipeline.withdraw(args.since)
+        scribe.save()
     print(f"Took back {n_labels:,} labels from {args.model}.")
     return 0

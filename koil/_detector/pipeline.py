@@ -7,6 +7,7 @@ encodes their rows, and its `Stream` scores and learns them.
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -97,6 +98,13 @@ class Weighing:
             raise ValueError("`sample_weight=` is too large: its sum overflows.")
         shares = np.divide(checked, totals, out=np.zeros(n), where=checked > 0)
         return Weighing(float(totals[-1]), int(counts[-1])), shares * counts
+
+
+class Encoded(NamedTuple):
+    """New events, as the stream took them."""
+
+    ids: list[Hashable]
+    X: Matrix
 
 
 class Pipeline:
@@ -320,9 +328,16 @@ class Pipeline:
     # Events
 
     def observe(
-        self, rows: Rows, ids: object = None, reports: Reports | None = None
+        self,
+        rows: Rows,
+        ids: object = None,
+        reports: Reports | None = None,
+        taken: list[Encoded] | None = None,
     ) -> Verdicts:
-        """Score events and keep them for their labels. A retry counts once."""
+        """Score events and keep them for their labels. A retry counts once.
+
+        `taken` is extended by what a journal needs for `observe_again`.
+        """
         names, n_named = self._named(ids, n_rows_in(rows))
         labelling, arrivals = self._read_reports(reports, len(names))
         step, is_new = Observed(as_objects(names), arrivals), None
@@ -333,6 +348,8 @@ class Pipeline:
             for part, X in self.intake.admit(rows):
                 self.labelling, self.n_named = labelling, n_named
                 parts.append(self.intake.take(step.part(part), rows[part], X))
+                if taken is not None:
+                    taken.append(Encoded(parts[-1].ids, X))
             verdicts = Verdicts.join(parts)
             self._tell_of(arrivals, verdicts.outcomes)
         else:
@@ -341,6 +358,11 @@ class Pipeline:
         return (
             verdicts if is_new is None else self._with_retries(verdicts, names, is_new)
         )
+
+    def observe_again(self, events: Encoded) -> None:
+        """For a model that is past its warm-up, and has the schema that they had."""
+        self._require_ledger()
+        self.stream.take(Observed(as_objects(events.ids), NO_ARRIVALS), events.X)
 
     def observe_one(self, record: Row, id: object = None) -> Verdict:
         if type(id) is not str and type(id) is not int:

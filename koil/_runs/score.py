@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from koil._detector.pipeline import Pipeline
+from koil._detector.pipeline import Pipeline, Rows
 from koil._detector.reasons import Explanation
-from koil._detector.verdicts import to_probabilities
+from koil._detector.verdicts import Verdicts, to_probabilities
 from koil._events.lessons import Flags, Floats, Integers
 from koil._labels import identities, ids_of, spellings
 from koil._records import Table
@@ -47,7 +47,7 @@ class ScoredRows:
 
 
 class Scoring:
-    """A context manager for one pass. Only with `observe` does the pipeline change.
+    """A context manager for one pass. Only `observe` changes the pipeline.
 
     Otherwise a threshold for a rate of all rows goes on following the scores, in a
     copy. For a bare learner, scores rise towards the options' `positive` label.
@@ -60,14 +60,14 @@ class Scoring:
         options: FileOptions,
         *,
         alert_rate: float | None = None,
-        observe: bool = False,
+        observe: Callable[[Rows, object], Verdicts] | None = None,
         should_stop: Callable[[], bool] = bool,
     ) -> None:
         self._pipeline, self._source, self._options = pipeline, source, options
-        self._observes, self._should_stop = observe, should_stop
+        self._observe, self._should_stop = observe, should_stop
         self.n_rows, self._sign = 0, 1.0
         self.n_columns = pipeline.naming.width(pipeline.schema)
-        self.lets_through = observe and pipeline.settings.let_through > 0
+        self.lets_through = bool(observe) and pipeline.settings.let_through > 0
         if pipeline.is_bare_learner:
             self._face(options.positive)
             self._options = replace(options, positive=None)
@@ -78,10 +78,10 @@ class Scoring:
         if alert_rate and alert_rate != pipeline.settings.alert_rate:
             self._threshold = AlertThreshold(alert_rate=alert_rate)
         # An observed event alerts even so, if it is more likely positive than not.
-        self.has_alerts = observe or self._threshold is not None
+        self.has_alerts = bool(observe) or self._threshold is not None
 
     def _face(self, positive: object) -> None:
-        if self._observes:
+        if self._observe:
             raise ValueError("A bare learner saved from Python keeps no events.")
         assert self._pipeline.labelling is not None
         labels = spellings(self._pipeline.labelling.pair.tolist())
@@ -115,8 +115,8 @@ class Scoring:
         ids: list[object] = []
         if chunk.ids is not None and isinstance(chunk.rows, Table):
             ids += ids_of(chunk.ids, chunk.rows, self.reader.picked["id_column"])
-        if self._observes:
-            verdicts = self._pipeline.observe(chunk.rows, ids or None)
+        if self._observe:
+            verdicts = self._observe(chunk.rows, ids or None)
             ids, scores, alerts = [*verdicts.ids], verdicts.scores, verdicts.alerts
         else:
             verdicts = self._pipeline.score(chunk.rows)
@@ -135,7 +135,7 @@ class Scoring:
             if isinstance(chosen, Table)
             else [chosen[[row]] for row in range(len(rows))]
         )
-        if self._observes:
+        if self._observe:
             pairs = zip(scored.ids[rows], records, strict=True)
             return [pipeline.explain_event(id, record, 0) for id, record in pairs]
         explained = [pipeline.explain(record, 0) for record in records]

@@ -24,6 +24,7 @@ from typing import NamedTuple
 from koil._persistence.container import read_checksum
 from koil._persistence.disk import sync, sync_folder
 
+SAVE_AT_BYTES = 64 * 2**20  # which keeps a replay short
 _TITLE = b"koil journal 2\n"
 _SQLITE_TITLE = b"SQLite format 3"  # the first format
 _HEAD = struct.Struct("<II")
@@ -31,7 +32,7 @@ _MARK, _STRUCK = "model", ""
 
 
 class Entry(NamedTuple):
-    """A request, a batch from Kafka, or a note of the journal's own."""
+    """A request, a batch from Kafka or a file, or a note of the journal's own."""
 
     kind: str
     body: bytes

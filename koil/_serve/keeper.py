@@ -15,13 +15,19 @@ from koil._detector.saving import Snapshot, load_pipeline
 from koil._persistence.container import read_checksum
 from koil._persistence.disk import exclusive
 from koil._serve.answers import answer
-from koil._serve.journal import Entry, Journal, journal_path, read_unsaved
+from koil._serve.journal import (
+    SAVE_AT_BYTES,
+    Entry,
+    Journal,
+    journal_path,
+    read_unsaved,
+)
 from koil._serve.messages import ITEMS, Answer, Refusal, Request, read_request
 from koil._serve.monitoring import Notices, log
+from koil._serve.scribe import ROWS, redo_rows
 
 # The model is saved early once the journal holds so much, which keeps a replay short.
 SAVE_AT_ITEMS = 200_000
-SAVE_AT_BYTES = 64 * 2**20
 # While saving fails, the journal may grow to this.
 MAX_JOURNAL_BYTES = 512 * 2**20
 _SECONDS_TO_RETRY = 5.0
@@ -87,7 +93,7 @@ def _choose_entries(path: Path, replay: str | None, relay: Relay | None) -> list
     """What to replay. If the model has been replaced, only the user can say."""
     entries, is_foreign, is_restored = read_unsaved(path)
     routes = [entry.kind.removesuffix(_PARTIAL) for entry in entries]
-    if relay is None and not is_foreign and not ITEMS.keys() >= set(routes):
+    if relay is None and not is_foreign and not {*ITEMS, ROWS} >= set(routes):
         raise ValueError(
             f"{journal_path(path)} holds messages from Kafka, whose verdicts may not "
             "have been delivered. Start `koil stream` on this model and stop it."
@@ -103,7 +109,7 @@ def _choose_entries(path: Path, replay: str | None, relay: Relay | None) -> list
     return [
         entry
         for entry, route in zip(entries, routes, strict=True)
-        # Another model reads the topics from offsets of its own.
+        # Another model has offsets of its own, and encodes rows in its own way.
         if (route in ITEMS or not is_foreign)
         and (route, replay) != ("labels", "events")
     ]
@@ -234,6 +240,9 @@ class Keeper:
 
     def _redo(self, entry: Entry) -> None:
         route = entry.kind.removesuffix(_PARTIAL)
+        if route == ROWS:
+            self.n_unsaved += redo_rows(self.pipeline, entry)
+            return
         if route not in ITEMS and self._relay is not None:
             self.n_unsaved += self._relay.redo(self.pipeline, entry)
             return

@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 from koil import Detector
 from koil._persistence.disk import exclusive
+from koil._serve.journal import Entry, Journal
 from tests.cli.conftest import log
 
 TRAIN = "train history.csv --label fraud --id ref -o model --budget 10"
@@ -76,6 +77,55 @@ def test_rows_before_a_bad_one_have_been_answered_and_so_are_kept(run, today):
     ).to_csv("today.csv", index=False)
     assert len(run(OBSERVE, expect=1).table) == 50
     assert Detector.load("model").health()["waiting"] == 50
+
+
+def observe_and_kill(start, rows, options=""):
+    """Pipe the rows in, in two parts, and kill the command once all are answered."""
+    process = start(f"score model - --observe --checkpoint-every 1000 {options}")
+    lines = rows.to_csv(index=False).splitlines(keepends=True)
+    answers = []
+    for part in lines[:120], lines[120:]:
+        process.stdin.writelines(part)
+        process.stdin.flush()
+        answers += [process.stdout.readline() for _ in part]
+    process.kill()
+    process.wait()
+    return [answer.split(",")[0] for answer in answers[1:]]
+
+
+@pytest.mark.parametrize("change", ["none", "a new rate", "a new column", "young"])
+def test_a_kill_loses_no_row_that_was_answered(run, start, table, today, change):
+    if change == "young":
+        table[2000:2400].to_csv("history.csv", index=False)
+        run(TRAIN)
+    twin, rows = Detector.load("model"), today.drop(columns="ref")
+    if change == "a new column":
+        rows = rows.assign(device=[None] * 150 + ["phone", "tablet"] * 25)
+    if change == "a new rate":
+        twin.set_params(alert_rate=0.2)
+    ids = observe_and_kill(start, rows, "--alert-rate 0.2" * (change == "a new rate"))
+    assert ids == [verdict.id for verdict in twin.observe(rows)]
+
+    assert label(run, f"id\n{ids[-1]}\n").keys() <= {"rows", "learned", "held"}
+    twin.label([ids[-1]], [1])
+    assert not Path("model.journal").exists()
+    assert_scores_as(twin, today)
+    record = rows.iloc[0].to_dict()
+    ours, theirs = Detector.load("model").observe(record), twin.observe(record)
+    assert (ours, ours.id) == (theirs, theirs.id)
+    assert Detector.load("model").threshold_ == twin.threshold_
+
+
+def test_a_server_takes_in_the_rows_of_a_killed_command(start, today):
+    pytest.importorskip("msgspec")
+    pytest.importorskip("prometheus_client")
+    from koil._serve.keeper import Upkeep, keep
+
+    observe_and_kill(start, today, "--id ref")
+    assert Detector.load("model").health()["waiting"] == 0
+    with keep(Path("model"), Upkeep()):
+        pass
+    assert Detector.load("model").health()["waiting"] == 200
 
 
 def test_a_history_with_ids_stays_open_to_reports(run, table):
@@ -160,9 +210,8 @@ def test_no_command_changes_a_model_that_is_in_use(run):
             assert "in use" in run(command, expect=1).err
 
 
-def test_no_command_goes_past_a_journal_that_is_not_replayed(run, monkeypatch):
-    monkeypatch.setattr("koil._serve.journal.count_unsaved", lambda model: 7)
-    Path("model.journal").touch()
+def test_no_command_goes_past_a_journal_that_is_not_replayed(run):
+    Journal(Path("model"), [Entry("events", b"[]")] * 7, is_synced=False).close()
     for command in [*AMENDMENTS, TRAIN]:
         assert "7 requests" in run(command, expect=1).err
     run(f"{TRAIN} --force")
