@@ -19,7 +19,6 @@ Whole = TypeVar("Whole", int, NDArray[np.int64])
 N_KEPT = 400  # rows in each of the two samples
 STRIDE = 5  # one row in this many is kept, so "recent" is the last 2,000
 _MIN_ROWS = 100  # in each sample, to compare them
-_MOST_PENDING = 1024
 _BITS = 2**31 - 1
 
 _MIN_VALUES = 15
@@ -43,6 +42,11 @@ class DriftMonitor:
     fields : sequence of Field
     sample : ndarray
         The first encoded rows. They may come again through `update`.
+
+    Attributes
+    ----------
+    pending : list
+        Single rows may be appended here, and are taken at the next `settle`.
     """
 
     def __init__(self, fields: Sequence[Field], sample: Floats) -> None:
@@ -56,23 +60,17 @@ class DriftMonitor:
         self._earlier = np.column_stack([sample[rows][:, self._cells], rows / STRIDE])
         self._recent = self._earlier[:0]
         self._n_offered = n  # to `_earlier`, which is a reservoir
-        self._pending: list[Floats] = []
+        self.pending: list[Floats] = []
         self._n_rows = self._n_kept = 0
 
     def update(self, X: Floats) -> None:
         """Take note of encoded rows."""
-        self._settle()
+        self.settle()
         self._keep(X[self._pass(len(X))][:, self._cells])
-
-    def update_one(self, x: Floats) -> None:
-        """`update` for one row, with little overhead."""
-        self._pending.append(x)
-        if len(self._pending) >= _MOST_PENDING:
-            self._settle()
 
     def moved(self) -> dict[str, str]:
         """Return how each column that has moved did so, by its name."""
-        self._settle()
+        self.settle()
         if min(len(self._earlier), len(self._recent)) < _MIN_ROWS:
             return {}
         earlier = self._earlier[np.argsort(self._earlier[:, -1], kind="stable")]
@@ -84,7 +82,7 @@ class DriftMonitor:
 
     def grow(self, fields: Sequence[Field]) -> None:
         """Watch the fields that have been added too. Until now they were missing."""
-        self._settle()
+        self.settle()
         places = [len(self._fields)] * (len(fields) - len(self._fields))
         self._earlier = np.insert(self._earlier, places, np.nan, axis=1)
         self._recent = np.insert(self._recent, places, np.nan, axis=1)
@@ -93,14 +91,14 @@ class DriftMonitor:
 
     def forget(self, x: Floats) -> None:
         """Drop the rows that have any value of `x`."""
-        self._settle()
+        self.settle()
         self._earlier, self._recent = (
             rows[~(rows[:, :-1] == x[self._cells]).any(axis=1)]
             for rows in (self._earlier, self._recent)
         )
 
-    def _settle(self) -> None:
-        pending, self._pending = self._pending, []
+    def settle(self) -> None:
+        pending, self.pending = self.pending, []
         if pending and (kept := [pending[row] for row in self._pass(len(pending))]):
             self._keep(np.array(kept)[:, self._cells])
 
@@ -130,7 +128,7 @@ class DriftMonitor:
 
     def get_state(self) -> State:
         """Return values that a model file can hold."""
-        self._settle()
+        self.settle()
         return {
             "fields": [[f.name, f.role.value, f.start, f.width] for f in self._fields],
             "earlier": self._earlier.copy(),

@@ -370,12 +370,11 @@ class Pipeline:
         encoder = self.intake.settled_encoder
         if encoder is not None and type(record) is dict:
             x, stream = encoder.encode_fitting(record), self.intake.stream
-            if x is not None and not stream.ledger.is_missing:
-                if id is None:
-                    self.n_named += 1
-                    return stream.observe_one(x, self._name(self.n_named))
-                if stream.ledger.find(id) < 0:
-                    return stream.observe_one(x, id)
+            if x is not None:
+                name = self._name(self.n_named + 1) if id is None else id
+                if (verdict := stream.observe_if_new(x, name)) is not None:
+                    self.n_named += id is None
+                    return verdict
         return self.observe(self._table_of_one(record), [id])[0]
 
     # Labels

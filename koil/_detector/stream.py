@@ -51,9 +51,10 @@ _FEW = 24  # rows or lessons, which are quicker one by one
 _BELIEFS, _COUNTS, _WHOLE = int(Part.BELIEFS), int(Part.COUNTS), int(Part.WHOLE)
 # How much `CaseIds` gathers before a look at what the learner has kept.
 _MOST_LESSONS = 65_536
-_MOST_SINGLES = 4096
 _MOST_BATCHES = 256
-ALERT, LET_THROUGH = int(Flag.ALERT), int(Flag.LET_THROUGH)
+_MOST_SINGLES = 1024  # rows or lessons, before they are made a batch
+_BOTH = BOTH
+ALERT, LET_THROUGH = _ALERT, _LET_THROUGH = int(Flag.ALERT), int(Flag.LET_THROUGH)
 
 
 # The steps that a stream can take
@@ -141,23 +142,32 @@ class CaseIds:
         self._model, self._ledger, self._ids = model, ledger, ids or {}
         # Each lesson's entry in the ledger, or else its ID; by the first lesson.
         self._batches: dict[int, tuple[Integers, Ids]] = {}
-        self._singles: dict[int, tuple[int, Hashable]] = {}
+        self._single_entries: list[int] = []  # of the latest lessons
+        self._single_ids: list[Hashable] = []
         self._n_lessons = self._pruned_at = model.n_lessons
 
     def get(self, lesson: int) -> Hashable:
-        entry, id = self._singles.get(lesson, (-1, self._ids.get(lesson)))
+        self._gather_singles()
+        entry, id = -1, self._ids.get(lesson)
         for first, (entries, ids) in self._batches.items():
             if 0 <= lesson - first < len(ids):
                 entry, id = entries.item(lesson - first), ids.item(lesson - first)
         return id if entry < 0 else self._ledger.id_of(entry)
 
     def add_one(self, entry: int, id: Hashable) -> None:
-        self._singles[self._n_lessons] = entry, id
-        self._n_lessons += 1
-        if len(self._singles) > _MOST_SINGLES:
-            self.prune()
+        self._single_entries.append(entry)
+        self._single_ids.append(id)
+        if len(self._single_ids) >= _MOST_SINGLES:
+            self._gather_singles()
+
+    def _gather_singles(self) -> None:
+        entries, ids = self._single_entries, self._single_ids
+        if ids:
+            self._single_entries, self._single_ids = [], []
+            self.add(np.array(entries), as_objects(ids))
 
     def add(self, entries: Integers, ids: Ids) -> None:
+        self._gather_singles()
         if len(ids):
             self._batches[self._n_lessons] = entries, ids
             self._n_lessons += len(ids)
@@ -167,9 +177,10 @@ class CaseIds:
 
     def prune(self) -> dict[int, Hashable]:
         """Forget the rows that the learner has let go, and return the rest."""
+        self._gather_singles()
         found = {n: self.get(n) for n in self._model.stored_lessons().tolist()}
         self._ids = {lesson: id for lesson, id in found.items() if id is not None}
-        self._batches, self._singles, self._pruned_at = {}, {}, self._n_lessons
+        self._batches, self._pruned_at = {}, self._n_lessons
         return self._ids
 
 
@@ -198,8 +209,12 @@ class Stream:
     def configure(self, settings: Settings) -> None:
         self.settings = settings
         self.threshold = settings.make_threshold(self.threshold)
+        self._let_through, self._decide, self._count = settings.let_through, None, None
         if self.threshold is not None:
             self.threshold.probit = self.is_calibrated
+            self._decide = self.threshold.steering.decide
+            if self.threshold.alert_rate is None:
+                self._count = self.threshold.steering.count
         self.timetable.configure(settings.wait, settings.max_waiting)
         self.ledger.store.folder = settings.folder
 
@@ -233,17 +248,22 @@ class Stream:
 
     # One row or label
 
+    def observe_if_new(self, x: Floats, id: Hashable) -> Verdict | None:
+        if self.ledger.is_missing or self.ledger.find(id) >= 0:
+            return None
+        return self.observe_one(x, id)
+
     def observe_one(self, x: Floats, id: Hashable) -> Verdict:
         ledger, timetable = self.ledger, self.timetable
         ledger.make_room()
         score, alert, trace = self._take_in(x)
         entry = timetable.enter(id, crc32(x), len(x))  # type: ignore[arg-type]
         is_drawn = False
-        if alert and self.settings.let_through:
-            is_drawn = timetable.draw(entry, self.settings.let_through)
+        if alert and self._let_through:
+            is_drawn = timetable.draw(entry, self._let_through)
         if self._is_sparse:
             trace = pack_sparse(csr(trace[None]))[0]
-        ledger.complete(entry, trace, score, alert * ALERT + is_drawn * LET_THROUGH)
+        ledger.complete(entry, trace, score, alert * _ALERT + is_drawn * _LET_THROUGH)
         if self.backlogs[0].blocks:
             self._catch_up(self.n_rows, -np.inf)
         if timetable.n_lessons:
@@ -278,12 +298,14 @@ class Stream:
             if self.timetable.n_lessons:
                 self._learn_lessons()
         score, trace = self.model.observe_one(x)
-        threshold = self.threshold
-        alert = score > 0 if threshold is None else threshold.steering.decide(score)
+        alert = score > 0 if self._decide is None else self._decide(score)
         self.n_rows += 1
         self.recent.alerts.append(alert)
         if self.drift is not None:
-            self.drift.update_one(x)
+            pending = self.drift.pending
+            pending.append(x)
+            if len(pending) >= _MOST_SINGLES:
+                self.drift.settle()
         return score, alert, trace
 
     def _learn_lessons(self) -> None:
@@ -292,9 +314,17 @@ class Stream:
         while timetable.n_lessons:
             if timetable.n_lessons > _FEW or self._is_sparse:
                 self._run(self._no_rows(), self._agenda(ROWS_AT_ONCE))
-            elif lesson := timetable.next_lesson():
-                trace, y, weight, part, score, alert, row, entry = lesson
-                self._learn(trace, y, weight, part, score, alert, row, entry)
+            elif (due := timetable.next_lesson()) is not None:
+                self._learn(
+                    due.trace,
+                    due.y,
+                    due.weight,
+                    due.part,
+                    due.score,
+                    due.alert,
+                    due.row,
+                    due.entry,
+                )
 
     def _learn(
         self,
@@ -307,14 +337,13 @@ class Stream:
         row: int,
         entry: int,
     ) -> None:
-        self.model.learn_one(trace, y, weight, part & BOTH)
+        self.model.learn_one(trace, y, weight, part & _BOTH)
         if part & _BELIEFS and weight > 0:
             self.cases.add_one(entry, row)
         if part & _COUNTS:
             self.n_learned += 1 if weight > 0 else -1
-            if self.threshold is not None and self.threshold.alert_rate is None:
-                age = self.n_rows - 1 - row
-                self.threshold.steering.count(score, alert, y == 1, age, weight < 0)
+            if self._count is not None:
+                self._count(score, alert, y == 1, self.n_rows - 1 - row, weight < 0)
 
     # Batches
 

@@ -82,6 +82,19 @@ cdef uint64_t hash_bytes(const uint8_t* data, Py_ssize_t size) noexcept:
     return key
 
 
+cdef inline void spread_bytes(
+    const double* cells, Py_ssize_t n, uint8_t* out, Py_ssize_t step
+) noexcept:
+    cdef uint8_t own[8]
+    cdef Py_ssize_t i
+    for i in range(n):
+        memcpy(own, cells + i, 8)
+        out[0], out[step], out[2 * step] = own[0], own[1], own[2]
+        out[3 * step], out[4 * step], out[5 * step] = own[3], own[4], own[5]
+        out[6 * step], out[7 * step] = own[6], own[7]
+        out += 8 * step
+
+
 def _tuples(id):
     return tuple(map(_tuples, id)) if type(id) is list else id
 
@@ -97,7 +110,9 @@ cdef class Segment:
         cdef int64_t start = self.starts[place]
         if start + width > self.cells.shape[0]:
             size = start + width * min(SEGMENT - place, 1 + 2**20 // width)
-            self.cells = np.resize(self.cells[:start], max(size, 2 * start))
+            cells = np.empty(max(size, 2 * start))
+            cells[:start] = self.cells[:start]
+            self.cells = cells
         if width:
             memcpy(&self.cells[start], trace, 8 * width)
         self.starts[place + 1] = start + width
@@ -587,7 +602,7 @@ cdef class Ledger:
     cdef bytes pack_lane(self, int64_t number, Segment segment, int lane):
         cdef int places[N_ROUNDS]
         cdef uint32_t sizes[2]
-        cdef Py_ssize_t i, j, n = 0, width, longest = 0
+        cdef Py_ssize_t i, n = 0, width, longest = 0
         for i in range(N_ROUNDS):
             places[i] = self.entry_at(number * N_ROUNDS + i, lane) % SEGMENT
             if places[i] < len(segment.ids):
@@ -596,18 +611,15 @@ cdef class Ledger:
         sizes[0], sizes[1] = n, N_FACTS + longest
         cdef bytes matrix = PyBytes_FromStringAndSize(NULL, 8 + 8 * n * sizes[1])
         cdef uint8_t* out = <uint8_t*> PyBytes_AS_STRING(matrix)
-        cdef const uint8_t* source
+        cdef const double* trace
         memset(out, 0, len(matrix))
         memcpy(out, sizes, 8)
         for i in range(n):
-            source = <const uint8_t*> segment.facts[places[i]]
-            for j in range(8 * N_FACTS):
-                out[8 + j * n + i] = source[j]
+            spread_bytes(segment.facts[places[i]], N_FACTS, out + 8 + i, n)
             width = <Py_ssize_t> segment.facts[places[i]][<int> TRACE_WIDTH]
             if width:
-                source = <const uint8_t*> &segment.cells[segment.starts[places[i]]]
-                for j in range(8 * width):
-                    out[8 + (8 * N_FACTS + j) * n + i] = source[j]
+                trace = &segment.cells[segment.starts[places[i]]]
+                spread_bytes(trace, width, out + 8 + 8 * N_FACTS * n + i, n)
         return matrix + json.dumps([segment.ids[places[i]] for i in range(n)]).encode()
 
     def read_block(self, key):

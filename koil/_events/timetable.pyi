@@ -1,6 +1,6 @@
 from collections.abc import Hashable, Sequence
 from enum import IntEnum, StrEnum
-from typing import Literal, final
+from typing import Final, Literal, final
 
 from koil._core.state import State
 from koil._events.delays import Delays
@@ -24,6 +24,17 @@ class Outcome(StrEnum):
     BLOCKED = "blocked"
     TOO_LATE = "too late"
     UNKNOWN = "unknown"
+
+@final
+class DueLesson:
+    trace: Final[Floats]
+    entry: Final[int]
+    row: Final[int]
+    y: Final[int]
+    part: Final[int]
+    weight: Final[float]
+    score: Final[float]
+    alert: Final[bool]
 
 @final
 class Timetable:
@@ -69,9 +80,7 @@ class Timetable:
     def keep_promises(self, entries: Integers, y: Sides) -> Flags: ...
     def label(self, id: Hashable, y: int, at: float) -> Outcome: ...
     def withdraw(self, since: float, is_time: bool) -> int: ...
-    def next_lesson(
-        self,
-    ) -> tuple[Floats, int, float, int, float, bool, int, int] | None: ...
+    def next_lesson(self) -> DueLesson | None: ...
     def take_lessons(self, most: int) -> tuple[Integers, Floats, Floats, Floats]: ...
     def adopt(
         self,

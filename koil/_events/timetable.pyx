@@ -139,72 +139,19 @@ cdef inline int part_learned(int status) noexcept:
     return WHOLE & ~HISTORIES if status == SUPPOSED else WHOLE
 
 
-# A point in a stream, or a length of it.
-cdef struct Ticks:
-    double rows
-    double seconds
-
-# All that a timetable must remember, but for its lanes, delays and early labels.
-cdef struct Counters:
-    double n_rows
-    double now
-    double n_observed
-    double n_negative_labels
-    double n_positive_labels
-    double n_presumed
-    int64_t n_expired
-    int64_t oldest  # no earlier entry waits
-    Ticks slowest  # of all labels' delays
-    Ticks slow_negative  # lately
-    Ticks delivery  # when reports last came
-    Ticks gap  # before that
-    Ticks usual_gap
-    double last_tick  # that the lanes have seen
-    int next_lane
-    double n_visits
-    double coverage
-    double n_lessons  # lately
-    double n_positive_lessons
-    double share
-    double slack  # for positives
-    double excess  # of positives learned, over their usual share
-    int last_label
-    int n_changes  # of class, since the last row
-    int64_t oldest_held[2]
+@cython.final
+cdef class DueLesson:
+    """A label to learn, with its event's trace and the verdict that it was given."""
 
 
 @cython.final
 cdef class Timetable:
     """Gathers lessons, which the caller takes away and teaches."""
 
-    cdef readonly Ledger ledger
-    cdef readonly object delays
-    cdef readonly Py_ssize_t n_lessons
-    cdef public bint has_overflowed  # until the caller has been told
-    # A lesson's row has its entry, its label, a factor for its weight that is -1 to
-    # take it back, its `Part`, and how many rows came before it.
-    cdef int64_t[:, ::1] lessons
-    cdef Py_ssize_t first_lesson
-    cdef int64_t first_unscored
-    cdef bint needs_scores
-    cdef readonly dict early
-    cdef Counters so_far
-    cdef bint is_auto, wait_is_time, lanes_by_time
-    cdef double wait
-    cdef int64_t limit
-    # By lane: its next round, its wait, and when its next event came, once known.
-    cdef int64_t rounds[N_LANES]
-    cdef double waits[N_LANES]
-    cdef double aims[N_LANES]  # the waits that the delays now call for
-    cdef double arrivals[N_LANES]
-    cdef double sure_wait, longest_wait
-    cdef int64_t known_entry  # whose facts are in `known`
-    cdef double known[N_FACTS]
-
     def __init__(self, Ledger ledger not None):
         self.ledger, self.delays = ledger, Delays()
         self.lessons = np.empty((SEGMENT, 5), np.int64)
-        self.early, self.known_entry = {}, -1
+        self.early, self.known_entry, self.due = {}, -1, DueLesson()
         self.configure(None, None)
         self.follow_share()
         self.follow_delays()
@@ -862,29 +809,20 @@ cdef class Timetable:
         self.needs_scores |= factor == OUTWEIGH and entry >= self.first_unscored
         return 0
 
-    def next_lesson(self):
-        """Take a lesson away, or None if it is void.
-
-        It is a trace, label, weight, `Part`, score, alert, row and entry.
-        """
+    cpdef DueLesson next_lesson(self):
+        """Take a lesson away, or None if it is void. The next call overwrites it."""
+        cdef DueLesson due = self.due
         cdef const int64_t* lesson = &self.lessons[self.first_lesson, 0]
         cdef double facts[N_FACTS]
-        cdef int64_t entry = lesson[0], y = lesson[1], part = lesson[3]
-        self.ledger.read_facts(entry, facts)
-        cdef double weight = weight_of(lesson[2], facts)
+        due.entry, due.y, due.part = lesson[0], lesson[1], lesson[3]
+        self.ledger.read_facts(due.entry, facts)
+        due.weight, due.row = weight_of(lesson[2], facts), <int64_t> facts[<int> ROW]
+        due.score, due.alert = facts[<int> SCORE], <int> facts[<int> FLAGS] & ALERT != 0
         self.drop_lessons(1)
-        if weight == 0:
+        if due.weight == 0:
             return None
-        return (
-            self.ledger.trace_of(entry, <int64_t> facts[<int> TRACE_WIDTH]),
-            y,
-            weight,
-            part,
-            facts[<int> SCORE],
-            <int> facts[<int> FLAGS] & ALERT != 0,
-            <int64_t> facts[<int> ROW],
-            entry,
-        )
+        due.trace = self.ledger.trace_of(due.entry, <int64_t> facts[<int> TRACE_WIDTH])
+        return due
 
     def take_lessons(self, Py_ssize_t most):
         """Take lessons away: their rows of `lessons`, weights, facts and traces."""

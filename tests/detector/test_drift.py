@@ -112,7 +112,7 @@ def test_any_chunking_and_a_restart_give_the_same_state():
             monitor.update(chunk)
         else:
             for x in chunk:
-                monitor.update_one(x)
+                monitor.pending.append(x)
         if rng.random() < 0.3:
             monitor = DriftMonitor.from_state(monitor.get_state())
     np.testing.assert_equal(monitor.get_state(), expected)
