@@ -387,7 +387,7 @@ class Pipeline:
         if not names:
             return []
         self._require_ledger()
-        entries = np.array([self.ledger.find(id) for id in names])
+        entries = self.ledger.find_all(names)
         order = np.argsort(entries, kind="stable")
         in_order = self._label(labelling, arrivals[order])
         outcomes = [in_order[place] for place in np.argsort(order).tolist()]

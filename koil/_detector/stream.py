@@ -389,6 +389,8 @@ class Stream:
         for n_scored, id, y, time in zip(*columns, strict=True):
             observe_up_to(n_scored)
             outcomes.append(self.timetable.label(id, y, time))
+            if self.timetable.n_lessons >= ROWS_AT_ONCE:  # while their pages are cached
+                self._learn_lessons()
         observe_up_to(len(ids))
         self._learn_lessons()
         batch = Verdicts.of(verdicts, self.is_calibrated)

@@ -29,7 +29,7 @@ from libc.string cimport memcpy, memmove, memset
 cdef enum:
     BUCKET_BITS = 21
     FRESH_SEGMENTS = 16  # that stay in memory
-    PAGES_CACHED = 128
+    PAGES_CACHED = 256  # a batch's lessons are planned, and then read again
     CHANGES_A_BLOCK = 2048
 
 # The columns of the log of changes. ROWS_SO_FAR and NOW say when it was made.
@@ -80,19 +80,6 @@ cdef uint64_t hash_bytes(const uint8_t* data, Py_ssize_t size) noexcept:
         memcpy(&word, data + i, min(size - i, 8))
         key = mix(key ^ word)
     return key
-
-
-cdef inline void spread_bytes(
-    const double* cells, Py_ssize_t n, uint8_t* out, Py_ssize_t step
-) noexcept:
-    cdef uint8_t own[8]
-    cdef Py_ssize_t i
-    for i in range(n):
-        memcpy(own, cells + i, 8)
-        out[0], out[step], out[2 * step] = own[0], own[1], own[2]
-        out[3 * step], out[4 * step], out[5 * step] = own[3], own[4], own[5]
-        out[6 * step], out[7 * step] = own[6], own[7]
-        out += 8 * step
 
 
 def _tuples(id):
@@ -199,6 +186,9 @@ cdef class Ledger:
             entry -= slot.link
         return -1
 
+    def find_all(self, list ids):
+        return np.array([self.find(id) for id in ids], np.int64)
+
     def are_new(self, list ids):
         """Whether the IDs differ from each other and from all that are kept."""
         are_alike = len(set(map(type, ids))) == 1
@@ -215,7 +205,8 @@ cdef class Ledger:
             return segment.ids[entry % SEGMENT]
         cdef list ids = self.page(entry).names()
         cdef Py_ssize_t round = entry // N_LANES % N_ROUNDS
-        return _tuples(ids[round]) if round < len(ids) else None
+        id = ids[round] if round < len(ids) else None
+        return _tuples(id) if type(id) is list else id
 
     def statuses(self, int64_t start, int64_t stop):
         self.open()
@@ -602,7 +593,7 @@ cdef class Ledger:
     cdef bytes pack_lane(self, int64_t number, Segment segment, int lane):
         cdef int places[N_ROUNDS]
         cdef uint32_t sizes[2]
-        cdef Py_ssize_t i, n = 0, width, longest = 0
+        cdef Py_ssize_t i, j, n = 0, width, longest = 0
         for i in range(N_ROUNDS):
             places[i] = self.entry_at(number * N_ROUNDS + i, lane) % SEGMENT
             if places[i] < len(segment.ids):
@@ -611,15 +602,18 @@ cdef class Ledger:
         sizes[0], sizes[1] = n, N_FACTS + longest
         cdef bytes matrix = PyBytes_FromStringAndSize(NULL, 8 + 8 * n * sizes[1])
         cdef uint8_t* out = <uint8_t*> PyBytes_AS_STRING(matrix)
-        cdef const double* trace
+        cdef const uint8_t* source
         memset(out, 0, len(matrix))
         memcpy(out, sizes, 8)
         for i in range(n):
-            spread_bytes(segment.facts[places[i]], N_FACTS, out + 8 + i, n)
+            source = <const uint8_t*> segment.facts[places[i]]
+            for j in range(8 * N_FACTS):
+                out[8 + j * n + i] = source[j]
             width = <Py_ssize_t> segment.facts[places[i]][<int> TRACE_WIDTH]
             if width:
-                trace = &segment.cells[segment.starts[places[i]]]
-                spread_bytes(trace, width, out + 8 + 8 * N_FACTS * n + i, n)
+                source = <const uint8_t*> &segment.cells[segment.starts[places[i]]]
+                for j in range(8 * width):
+                    out[8 + (8 * N_FACTS + j) * n + i] = source[j]
         return matrix + json.dumps([segment.ids[places[i]] for i in range(n)]).encode()
 
     def read_block(self, key):
