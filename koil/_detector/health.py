@@ -129,7 +129,7 @@ def _from_ledger(stream: "Stream") -> Floats:
 def _age_to_judge(stream: "Stream") -> Span:
     delays, wait = stream.timetable.delays, stream.settings.wait
     if delays.n_reports:
-        return Span(delays.quantile(_SHARE_REPORTED), delays.is_time)
+        return Span(delays.curve.quantile(_SHARE_REPORTED), delays.is_time)
     return wait if isinstance(wait, Span) else Span(0)
 
 

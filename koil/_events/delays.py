@@ -1,7 +1,7 @@
 """How long reports take to come, learned from those that have come so far."""
 
 from itertools import chain
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,11 +17,41 @@ _DOUBT = 10  # reports, so that the slowest so far does not stand for half of th
 _GOLDEN = 0.6180339887498949
 
 
-class Delays:
-    """The distribution of the reports' delays, from an even sample of them.
+class DelayCurve(NamedTuple):
+    """The share of all reports that has come by each delay."""
 
-    Of a recent event only a quick report can have come yet. The Kaplan-Meier estimate
-    in reverse time allows for that. It cannot know of delays longer than the stream.
+    delays: Floats
+    shares: Floats
+
+    @classmethod
+    def estimate(cls, delays: Floats, ages: Floats) -> Self:
+        """From the reports so far, and the ages that their events have reached.
+
+        Of a recent event only a quick report can have come yet. The Kaplan-Meier
+        estimate in reverse time allows for that, up to the age of the oldest.
+        """
+        if not len(delays):
+            return cls(np.zeros(1), np.ones(1))
+        delays, ages = np.sort(delays), np.sort(np.maximum(ages, delays))
+        # For each delay, the reports that were no slower and could have been so slow.
+        n_able = np.arange(1, len(delays) + 1) - np.searchsorted(ages, delays)
+        kept = 1 - 1 / (n_able + np.minimum(_DOUBT, len(delays) - n_able + 1))
+        return cls(delays, np.append(np.cumprod(kept[:0:-1])[::-1], 1.0))
+
+    def quantile(self, share: float) -> float:
+        """The delay within which this share of reports come; 0 before the first."""
+        return float(self.quantiles(np.array([share]))[0])
+
+    def quantiles(self, shares: Floats) -> Floats:
+        return self.delays[np.searchsorted(self.shares[:-1], shares)]
+
+    def share_by(self, delay: float) -> float:
+        n_quicker = self.delays.searchsorted(delay, "right")
+        return float(self.shares[n_quicker - 1]) if n_quicker else 0.0
+
+
+class Delays:
+    """Follows the `curve` of the reports' delays, from an even sample of them.
 
     Attributes
     ----------
@@ -34,7 +64,7 @@ class Delays:
         self._sample: list[list[float]] = []
         self._share_sampled = 1.0
         self._next_estimate = 1
-        self._delays, self._shares = np.zeros(1), np.ones(1)
+        self.curve = DelayCurve.estimate(np.empty(0), np.empty(0))
 
     def add(self, row: float, time: float, n_rows: int, now: float, at: float) -> bool:
         """Count a report made `at` a time, or row; say if the estimate has changed."""
@@ -58,13 +88,6 @@ class Delays:
         self._estimate(n_rows, now)
         return True
 
-    def quantile(self, share: float) -> float:
-        """The delay within which this share of reports come; 0 before the first."""
-        return float(self.quantiles(np.array([share]))[0])
-
-    def quantiles(self, shares: Floats) -> Floats:
-        return self._delays[np.searchsorted(self._shares[:-1], shares)]
-
     def forget_before(self, row: float) -> None:
         """Choosing by event, and not by report, keeps the sample fair."""
         later = [report for report in self._sample if report[_ROW] >= row]
@@ -85,14 +108,9 @@ class Delays:
         rows, seconds = sample[:, _ROWS_LATER], sample[:, _SECONDS_LATER]
         self.is_time = now > 0 and _spread(seconds) <= _spread(rows)
         if self.is_time:
-            delays, ages = np.sort(seconds), now - sample[:, _TIME]
+            self.curve = DelayCurve.estimate(seconds, now - sample[:, _TIME])
         else:
-            delays, ages = np.sort(rows), n_rows - 1 - sample[:, _ROW]
-        # For each delay, the reports that were no slower and could have been so slow.
-        n_able = np.arange(1, len(delays) + 1) - np.searchsorted(np.sort(ages), delays)
-        kept = 1 - 1 / (n_able + np.minimum(_DOUBT, len(delays) - n_able + 1))
-        self._delays = delays
-        self._shares = np.append(np.cumprod(kept[:0:-1])[::-1], 1.0)
+            self.curve = DelayCurve.estimate(rows, n_rows - 1 - sample[:, _ROW])
 
     def get_state(self) -> State:
         return {
@@ -101,7 +119,7 @@ class Delays:
             "sample": np.array(self._sample).reshape(-1, 5),
             "share_sampled": self._share_sampled,
             "next_estimate": self._next_estimate,
-            "estimate": np.array([self._delays, self._shares]),
+            "estimate": np.array(self.curve),
         }
 
     @classmethod
@@ -113,7 +131,7 @@ class Delays:
         self._share_sampled = float(state["share_sampled"])
         self._next_estimate = read_count(state, "next_estimate")
         shape = 2, max(len(state["estimate"][0]), 1)
-        self._delays, self._shares = read_array(state, "estimate", shape)
+        self.curve = DelayCurve(*read_array(state, "estimate", shape))
         return self
 
 

@@ -84,7 +84,9 @@ cdef double MOST_ODDS = 4
 # in waves, so they get more room than a feed of both classes, which can be mixed.
 cdef double SLACK = 2, SLACK_FOR_REPORTS = 16
 cdef double LEAK = 4  # times the usual share, with each row
-cdef double FIRST_SHARE = 0.02, SHARE_MEMORY = 200  # positives
+# A file of reports is mixed with negatives at the usual share, and any surplus comes as
+# a run at its end. So that share follows the last few positives.
+cdef double FIRST_SHARE = 0.02, SHARE_MEMORY = 50
 cdef int CHANGES_TO_TRUST = 8  # of class among labels, which then show their own share
 
 LABELLED = [HELD_NEGATIVE, HELD_POSITIVE, NEGATIVE, POSITIVE, BLOCKED]
@@ -488,9 +490,9 @@ cdef class Timetable:
         cdef bint is_new = self.lanes_by_time != self.delays.is_time
         is_new |= self.so_far.n_positive_labels <= 1
         self.lanes_by_time = self.delays.is_time
-        self.sure_wait = SURE_MARGIN * self.delays.quantile(SURE_SHARE)
-        self.longest_wait = self.delays.quantile(0.99)
-        self.aims = self.delays.quantiles(QUANTILES).tolist()
+        self.sure_wait = SURE_MARGIN * self.delays.curve.quantile(SURE_SHARE)
+        self.longest_wait = self.delays.curve.quantile(0.99)
+        self.aims = self.delays.curve.quantiles(QUANTILES).tolist()
         if is_new:
             self.waits, self.so_far.last_tick = self.aims, NAN
         cdef int lane

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from koil._events.delays import DelayCurve
 from koil.evaluation import backtest
 from koil.evaluation._backtest.figures import Scorecard
-from koil.evaluation._backtest.study import DelayCurve
 from koil.evaluation._capacity import Capacity, Places
 from tests.evaluation.histories import FEATURES, detector, payments
 

@@ -19,7 +19,7 @@ def test_early_reports_do_not_make_the_delays_look_short():
     rows, delays = np.arange(0, 100_000, 10), rng.uniform(0, 90_000, 10_000)
     found = heard(rows, delays, 100_000)
     assert np.median(delays[rows + delays < 100_000]) < 35_000
-    assert found.quantile(0.5) == pytest.approx(45_000, rel=0.1)
+    assert found.curve.quantile(0.5) == pytest.approx(45_000, rel=0.1)
     assert not found.is_time
 
 
@@ -32,7 +32,9 @@ def test_delays_are_measured_in_the_unit_in_which_they_are_steadier(is_time):
     )
     found = heard(rows, delays, 19_000, times.__getitem__)
     assert found.is_time == is_time
-    assert found.quantile(0.5) == pytest.approx(3000 if is_time else 300, rel=0.05)
+    assert found.curve.quantile(0.5) == pytest.approx(
+        3000 if is_time else 300, rel=0.05
+    )
 
 
 @pytest.mark.parametrize(
@@ -41,4 +43,4 @@ def test_delays_are_measured_in_the_unit_in_which_they_are_steadier(is_time):
 def test_a_reports_own_time_counts_if_it_is_possible(at, delay):
     found = Delays()
     found.add(0, 1e6, 91, 1e6 + 90, at)
-    assert found.quantile(0.5) == pytest.approx(delay)
+    assert found.curve.quantile(0.5) == pytest.approx(delay)

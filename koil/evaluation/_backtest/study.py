@@ -1,12 +1,12 @@
 """Which events of a replay can be judged, and how the scores fare on them."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from koil._events.delays import DelayCurve
 from koil._events.spans import Span
 from koil._metrics import Flags, Floats, rank
 from koil._runs.backtest import Replayed, Truth
@@ -17,38 +17,6 @@ REPORTS_IN = 0.95  # the share of its reports that a judged event has had time f
 _WARM_UP_REPORTS, _WARM_UP_SHARE = 100, 0.1  # whichever the model has had first
 _N_STRAYS = 2  # so many dates may be wrong without moving the end of the record
 _FEWEST_TO_TURN = 10  # cases, before an existing score is read the other way round
-
-
-@dataclass(frozen=True)
-class DelayCurve:
-    """The share of all reports that has come by each delay."""
-
-    delays: Floats
-    shares: Floats
-
-    @classmethod
-    def estimate(cls, delays: Floats, limits: Floats) -> "DelayCurve":
-        """Allow for slow reports of recent events being absent from the record.
-
-        A delay was seen only if it was within its limit. This is Kaplan and Meier's
-        estimate in reverse time, or Lynden-Bell's.
-        """
-        values, counts = np.unique(delays, return_counts=True)
-        too_recent = np.sort(np.maximum(limits, delays)).searchsorted(values)
-        # Where only a few events are old enough, one report must not outweigh the rest.
-        at_risk = np.maximum(counts.cumsum() - too_recent, math.isqrt(len(delays)))
-        survivals = np.append(1 - counts[1:] / at_risk[1:], 1.0)[: len(values)]
-        return cls(values, np.cumprod(survivals[::-1])[::-1])
-
-    def quantile(self, share: float) -> float:
-        if not len(self.delays):
-            return 0.0
-        return float(self.delays[self.shares.searchsorted(share - 1e-9)])
-
-    def share_by(self, delay: float) -> float:
-        return float(
-            np.append(0, self.shares)[self.delays.searchsorted(delay, "right")]
-        )
 
 
 class Study:

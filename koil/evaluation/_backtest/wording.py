@@ -141,7 +141,7 @@ def inputs(study: Study) -> Iterator[str]:
             np.nanmax(plan.due - study.ticks(plan.is_by_time)), plan.is_by_time
         )
         yield f"Every label was taken to be {delay} late."
-    elif plan.timing == "reported" and len(study.delays.delays):
+    elif plan.timing == "reported" and not np.isnan(plan.due[study.is_case]).all():
         half, most = (
             duration(study.delays.quantile(share), plan.is_by_time)
             for share in (0.5, 0.9)
