@@ -5,7 +5,7 @@ import json
 
 from koil._cli import options
 from koil._cli.amend import amending
-from koil._cli.console import print_table
+from koil._cli.console import note, print_table
 from koil._runs.label import label_file
 
 DESCRIPTION = """\
@@ -39,6 +39,11 @@ def run(args: argparse.Namespace) -> int:
             block=args.block,
         )
         scribe.save()
+    if counts["unknown"]:
+        note(
+            f"no event is kept under {counts['unknown']:,} of the IDs; each such label "
+            "is learned if its event comes"
+        )
     if args.json:
         print(json.dumps(counts, indent=2))
     else:

@@ -466,9 +466,10 @@ cdef class Steering:
     cdef double repay(self, int64_t n_rows) noexcept:
         """The late excess to steer by now. Each delay's due of it halves the rate."""
         cdef double due = self.rate * (self.n_waiting + self.block_rows)
-        if self.is_guessing():
-            due = GUESSED_HALVING_EXCESS * self.unit
         cdef double least = -min(due, MAX_LATE_SHORTFALL * self.unit)
+        if self.is_guessing():  # and reports give back the alerts presumed negative
+            due = GUESSED_HALVING_EXCESS * self.unit
+            least = -due
         cdef double owed = min(max(self.late_excess, least), MAX_LATE_HALVINGS * due)
         cdef double repaid = self.rate * n_rows * (1 - exp2(-owed / due))
         self.late_excess = owed - repaid

@@ -152,6 +152,7 @@ def test_blanks_are_skipped_unless_they_are_said_to_be_blocks(run):
 
 def test_a_label_waits_for_its_event(run):
     assert label(run, "id\nP2400\n") == {"rows": 1, "unknown": 1}
+    assert "if its event comes" in run("label model labels").err
     run(OBSERVE)
     assert label(run, "id\nP2400\n") == {"rows": 1, "repeated": 1}
 

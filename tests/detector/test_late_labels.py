@@ -91,7 +91,7 @@ def test_health_judges_events_that_have_had_their_reports_on_a_long_stream():
 
 def test_a_false_positive_rate_holds_when_only_frauds_are_reported_on_a_long_stream():
     _, verdicts, _ = run(false_positive_rate=0.01)
-    assert 0.007 < verdicts.alerts[~history()[1][N_FITTED:]].mean() < 0.015
+    assert 0.0075 < verdicts.alerts[~history()[1][N_FITTED:]].mean() < 0.015
 
 
 @pytest.mark.parametrize("mend", ["correct", "withdraw"])
