@@ -77,6 +77,7 @@ cdef class Timetable:
     cdef bint presumes(self) noexcept
     cpdef int advance(self, double now) except -1
     cpdef int64_t enter(self, id, double digest, double width) except -1
+    cdef int take_early(self, int64_t entry, id) except -1
     cpdef int pass_taught(self, int y) except -1
     cdef inline int after_taught(self, int y) except -1
     cdef int64_t add(

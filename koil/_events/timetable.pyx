@@ -195,10 +195,14 @@ cdef class Timetable:
         if self.so_far.n_observed == 0:  # no report could have come before
             self.so_far.delivery = Ticks(self.so_far.n_rows - 1, self.so_far.now)
         self.so_far.n_observed += 1
-        if self.early and (early := self.early.pop(str(id), None)):
-            self.take(entry, early[0], NAN, False)
+        self.take_early(entry, id)
         self.pass_row()
         return entry
+
+    cdef int take_early(self, int64_t entry, id) except -1:
+        if self.early and (early := self.early.pop(str(id), None)):
+            self.take(entry, early[0], NAN, False)
+        return 0
 
     def draw(self, int64_t entry, double share):
         """Let a new alert through, to stand for the others; or else it is blocked."""
@@ -269,7 +273,8 @@ cdef class Timetable:
                 self.so_far.n_rows += 1
             else:
                 status = PROMISED if is_late else POSITIVE if y[i] else NEGATIVE
-                self.add(ids[i], weights[i], TAUGHT, digests[i], width, status)
+                entry = self.add(ids[i], weights[i], TAUGHT, digests[i], width, status)
+                self.take_early(entry, ids[i])
             self.after_taught(y[i] != 0)
 
     cpdef int pass_taught(self, int y) except -1:

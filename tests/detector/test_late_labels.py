@@ -224,6 +224,22 @@ def test_a_label_may_come_before_its_event(n_rows, tmp_path):
     assert_same_model(early, late)
 
 
+@pytest.mark.parametrize("delay", [0, 30])
+def test_a_label_may_come_before_the_history_that_has_its_event(delay):
+    records, y = payments(0, 3000)
+    ids, row = range(2500, 3000), 2600 + int(np.argmin(y[2600:]))
+    early, late = (trained(2500) for _ in range(2))
+    assert early.label(row, 1) == "unknown"
+    early.test_then_train(records[2500:], y[2500:], ids=ids, delay=delay)
+    for part in slice(2500, row + 1), slice(row + 1, 3000):
+        names = range(part.start, part.stop)
+        late.test_then_train(records[part], y[part], ids=names, delay=delay)
+        late.label(row, 1)
+    assert early.health()["early"] == 0
+    assert early.label(row, 1) == "repeated"
+    assert_same_model(early, late)
+
+
 def test_a_corrected_label_counts_once():
     records, _ = payments(2100, 2110)
     records = [record | {"terminal": "new"} for record in records]
