@@ -106,6 +106,7 @@ class Detector(ClassifierMixin, Locked, BaseEstimator):
 
     metadata_: State
     _pipeline: Pipeline | None = None
+    _unstarted: Pipeline | None = None  # which has had labels, but no event
     _is_current = True  # whether the pipeline has the parameters as they are now
 
     def __init__(
@@ -175,6 +176,7 @@ class Detector(ClassifierMixin, Locked, BaseEstimator):
             _teach(pipeline, X, y, None, sample_weight, ids, is_whole=True)
             self._pipeline, self._is_current = pipeline, True
             self.__dict__.pop("metadata_", None)
+            self.__dict__.pop("_unstarted", None)
         return self
 
     def partial_fit(
@@ -306,7 +308,9 @@ class Detector(ClassifierMixin, Locked, BaseEstimator):
         """
         with self._lock:
             pipeline = self._pipeline
-            if pipeline is None or not self._is_current:
+            if pipeline is None:
+                pipeline = self._unstarted = self._fresh()
+            elif not self._is_current:
                 pipeline = self._current()
             if (type(id) in _SINGLE and type(label) in _SINGLE) or not (
                 is_many(id) or is_many(label) or type(label) is tuple
@@ -468,13 +472,13 @@ class Detector(ClassifierMixin, Locked, BaseEstimator):
         :meta private:
         """
         with self._lock:
-            is_new = self._pipeline is None
-            pipeline = Pipeline(self._settings()) if is_new else self._current()
+            pipeline = self._fresh() if self._pipeline is None else self._current()
             try:
                 yield pipeline
             finally:
                 if pipeline.is_started:
                     self._pipeline = pipeline
+                    self.__dict__.pop("_unstarted", None)
 
     @classmethod
     def around(cls, pipeline: Pipeline, metadata: State | None = None) -> Self:
@@ -493,6 +497,12 @@ class Detector(ClassifierMixin, Locked, BaseEstimator):
 
     def _settings(self) -> Settings:
         return Settings(**{name: getattr(self, name) for name in _PARAMETERS})
+
+    def _fresh(self) -> Pipeline:
+        if self._unstarted is None:
+            return Pipeline(self._settings())
+        self._unstarted.configure(self._settings())
+        return self._unstarted
 
     def _fitted(self) -> Pipeline:
         if self._pipeline is None:

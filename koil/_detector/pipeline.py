@@ -44,7 +44,6 @@ from koil._detector.verdicts import (
     warn,
 )
 from koil._detector.warm_up import WarmUp
-from koil._events.delays import Delays
 from koil._events.ledger import Fact, Ledger, Status
 from koil._events.lessons import Flags, Floats, Sides
 from koil._events.spans import Span
@@ -184,10 +183,6 @@ class Pipeline:
     @property
     def ledger(self) -> Ledger:
         return self.stream.ledger
-
-    @property
-    def delays(self) -> Delays:
-        return self.stream.timetable.delays
 
     @property
     def is_calibrated(self) -> bool:
@@ -386,6 +381,11 @@ class Pipeline:
         labelling, arrivals = self._read_reports(reports, 0)
         if not names:
             return []
+        step = Observed(as_objects([]), arrivals)
+        if not self.is_started and self.warm_up is not None and self.warm_up.log(step):
+            self.labelling = labelling  # the first stream is taken through the step
+            self._tell_of(arrivals, outcomes := [Outcome.UNKNOWN] * len(names))
+            return outcomes
         self._require_ledger()
         entries = self.ledger.find_all(names)
         order = np.argsort(entries, kind="stable")

@@ -201,7 +201,8 @@ cdef class Timetable:
 
     cdef int take_early(self, int64_t entry, id) except -1:
         if self.early and (early := self.early.pop(str(id), None)):
-            self.take(entry, early[0], NAN, False)
+            # It sets the pace only if none was late, or it would pass for a delivery.
+            self.take(entry, early[0], NAN, self.so_far.slowest.rows == 0)
         return 0
 
     def draw(self, int64_t entry, double share):

@@ -1,5 +1,6 @@
 """Labels as they really come: only of frauds, late, early, wrong or never."""
 
+import pickle
 from datetime import timedelta
 from functools import cache
 
@@ -238,6 +239,25 @@ def test_a_label_may_come_before_the_history_that_has_its_event(delay):
     assert early.health()["early"] == 0
     assert early.label(row, 1) == "repeated"
     assert_same_model(early, late)
+
+
+def test_a_label_may_come_before_the_very_first_event():
+    records, _ = payments(0, 300)
+    detector = small(positive="fraud")
+    assert detector.label("P0", "fraud") == "unknown"
+    assert detector.label(["P200"], None) == ["unknown"]
+    detector = pickle.loads(pickle.dumps(detector))
+    detector.observe(records, id=[f"P{i}" for i in range(300)])
+    assert detector.label(["P0", "P200"], ["fraud", None]) == ["repeated"] * 2
+
+
+def test_reports_that_all_precede_their_events_teach_both_classes():
+    (records, y), detector = steady(0, 8000), small()
+    detector.label(np.flatnonzero(y), 1)
+    verdicts = detector.observe(records, id=range(8000))[4000:]
+    scores, probabilities, _ = np.array(verdicts).T
+    assert 0.7 < probabilities.mean() / y[4000:].mean() < 1.4
+    assert rank(y[4000:], scores).auc > 0.85
 
 
 def test_a_corrected_label_counts_once():
