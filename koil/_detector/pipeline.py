@@ -7,6 +7,7 @@ encodes their rows, and its `Stream` scores and learns them.
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 from zlib import crc32
 
 import numpy as np
@@ -43,7 +44,6 @@ from koil._detector.verdicts import (
     warn,
 )
 from koil._detector.warm_up import WarmUp
-from koil._events.delays import Delays
 from koil._events.ledger import Fact, Ledger, Status
 from koil._events.lessons import Flags, Floats, Sides
 from koil._events.spans import Span
@@ -97,6 +97,13 @@ class Weighing:
             raise ValueError("`sample_weight=` is too large: its sum overflows.")
         shares = np.divide(checked, totals, out=np.zeros(n), where=checked > 0)
         return Weighing(float(totals[-1]), int(counts[-1])), shares * counts
+
+
+class Encoded(NamedTuple):
+    """New events, as the stream took them."""
+
+    ids: list[Hashable]
+    X: Matrix
 
 
 class Pipeline:
@@ -176,10 +183,6 @@ class Pipeline:
     @property
     def ledger(self) -> Ledger:
         return self.stream.ledger
-
-    @property
-    def delays(self) -> Delays:
-        return self.stream.timetable.delays
 
     @property
     def is_calibrated(self) -> bool:
@@ -320,9 +323,16 @@ class Pipeline:
     # Events
 
     def observe(
-        self, rows: Rows, ids: object = None, reports: Reports | None = None
+        self,
+        rows: Rows,
+        ids: object = None,
+        reports: Reports | None = None,
+        taken: list[Encoded] | None = None,
     ) -> Verdicts:
-        """Score events and keep them for their labels. A retry counts once."""
+        """Score events and keep them for their labels. A retry counts once.
+
+        `taken` is extended by what a journal needs for `observe_again`.
+        """
         names, n_named = self._named(ids, n_rows_in(rows))
         labelling, arrivals = self._read_reports(reports, len(names))
         step, is_new = Observed(as_objects(names), arrivals), None
@@ -333,6 +343,8 @@ class Pipeline:
             for part, X in self.intake.admit(rows):
                 self.labelling, self.n_named = labelling, n_named
                 parts.append(self.intake.take(step.part(part), rows[part], X))
+                if taken is not None:
+                    taken.append(Encoded(parts[-1].ids, X))
             verdicts = Verdicts.join(parts)
             self._tell_of(arrivals, verdicts.outcomes)
         else:
@@ -342,18 +354,22 @@ class Pipeline:
             verdicts if is_new is None else self._with_retries(verdicts, names, is_new)
         )
 
+    def observe_again(self, events: Encoded) -> None:
+        """For a model that is past its warm-up, and has the schema that they had."""
+        self._require_ledger()
+        self.stream.take(Observed(as_objects(events.ids), NO_ARRIVALS), events.X)
+
     def observe_one(self, record: Row, id: object = None) -> Verdict:
         if type(id) is not str and type(id) is not int:
             id = to_id(id)
         encoder = self.intake.settled_encoder
         if encoder is not None and type(record) is dict:
             x, stream = encoder.encode_fitting(record), self.intake.stream
-            if x is not None and not stream.ledger.is_missing:
-                if id is None:
-                    self.n_named += 1
-                    return stream.observe_one(x, self._name(self.n_named))
-                if stream.ledger.find(id) < 0:
-                    return stream.observe_one(x, id)
+            if x is not None:
+                name = self._name(self.n_named + 1) if id is None else id
+                if (verdict := stream.observe_if_new(x, name)) is not None:
+                    self.n_named += id is None
+                    return verdict
         return self.observe(self._table_of_one(record), [id])[0]
 
     # Labels
@@ -365,8 +381,13 @@ class Pipeline:
         labelling, arrivals = self._read_reports(reports, 0)
         if not names:
             return []
+        step = Observed(as_objects([]), arrivals)
+        if not self.is_started and self.warm_up is not None and self.warm_up.log(step):
+            self.labelling = labelling  # the first stream is taken through the step
+            self._tell_of(arrivals, outcomes := [Outcome.UNKNOWN] * len(names))
+            return outcomes
         self._require_ledger()
-        entries = np.array([self.ledger.find(id) for id in names])
+        entries = self.ledger.find_all(names)
         order = np.argsort(entries, kind="stable")
         in_order = self._label(labelling, arrivals[order])
         outcomes = [in_order[place] for place in np.argsort(order).tolist()]

@@ -29,7 +29,7 @@ from libc.string cimport memcpy, memmove, memset
 cdef enum:
     BUCKET_BITS = 21
     FRESH_SEGMENTS = 16  # that stay in memory
-    PAGES_CACHED = 128
+    PAGES_CACHED = 256  # a batch's lessons are planned, and then read again
     CHANGES_A_BLOCK = 2048
 
 # The columns of the log of changes. ROWS_SO_FAR and NOW say when it was made.
@@ -97,7 +97,9 @@ cdef class Segment:
         cdef int64_t start = self.starts[place]
         if start + width > self.cells.shape[0]:
             size = start + width * min(SEGMENT - place, 1 + 2**20 // width)
-            self.cells = np.resize(self.cells[:start], max(size, 2 * start))
+            cells = np.empty(max(size, 2 * start))
+            cells[:start] = self.cells[:start]
+            self.cells = cells
         if width:
             memcpy(&self.cells[start], trace, 8 * width)
         self.starts[place + 1] = start + width
@@ -184,6 +186,9 @@ cdef class Ledger:
             entry -= slot.link
         return -1
 
+    def find_all(self, list ids):
+        return np.array([self.find(id) for id in ids], np.int64)
+
     def are_new(self, list ids):
         """Whether the IDs differ from each other and from all that are kept."""
         are_alike = len(set(map(type, ids))) == 1
@@ -200,7 +205,8 @@ cdef class Ledger:
             return segment.ids[entry % SEGMENT]
         cdef list ids = self.page(entry).names()
         cdef Py_ssize_t round = entry // N_LANES % N_ROUNDS
-        return _tuples(ids[round]) if round < len(ids) else None
+        id = ids[round] if round < len(ids) else None
+        return _tuples(id) if type(id) is list else id
 
     def statuses(self, int64_t start, int64_t stop):
         self.open()

@@ -1,5 +1,6 @@
 """Labels as they really come: only of frauds, late, early, wrong or never."""
 
+import pickle
 from datetime import timedelta
 from functools import cache
 
@@ -91,7 +92,7 @@ def test_health_judges_events_that_have_had_their_reports_on_a_long_stream():
 
 def test_a_false_positive_rate_holds_when_only_frauds_are_reported_on_a_long_stream():
     _, verdicts, _ = run(false_positive_rate=0.01)
-    assert 0.007 < verdicts.alerts[~history()[1][N_FITTED:]].mean() < 0.015
+    assert 0.0075 < verdicts.alerts[~history()[1][N_FITTED:]].mean() < 0.015
 
 
 @pytest.mark.parametrize("mend", ["correct", "withdraw"])
@@ -222,6 +223,41 @@ def test_a_label_may_come_before_its_event(n_rows, tmp_path):
     assert early.observe(record, id="P1") == late.observe(record, id="P1")
     late.label("P1", 1)
     assert_same_model(early, late)
+
+
+@pytest.mark.parametrize("delay", [0, 30])
+def test_a_label_may_come_before_the_history_that_has_its_event(delay):
+    records, y = payments(0, 3000)
+    ids, row = range(2500, 3000), 2600 + int(np.argmin(y[2600:]))
+    early, late = (trained(2500) for _ in range(2))
+    assert early.label(row, 1) == "unknown"
+    early.test_then_train(records[2500:], y[2500:], ids=ids, delay=delay)
+    for part in slice(2500, row + 1), slice(row + 1, 3000):
+        names = range(part.start, part.stop)
+        late.test_then_train(records[part], y[part], ids=names, delay=delay)
+        late.label(row, 1)
+    assert early.health()["early"] == 0
+    assert early.label(row, 1) == "repeated"
+    assert_same_model(early, late)
+
+
+def test_a_label_may_come_before_the_very_first_event():
+    records, _ = payments(0, 300)
+    detector = small(positive="fraud")
+    assert detector.label("P0", "fraud") == "unknown"
+    assert detector.label(["P200"], None) == ["unknown"]
+    detector = pickle.loads(pickle.dumps(detector))
+    detector.observe(records, id=[f"P{i}" for i in range(300)])
+    assert detector.label(["P0", "P200"], ["fraud", None]) == ["repeated"] * 2
+
+
+def test_reports_that_all_precede_their_events_teach_both_classes():
+    (records, y), detector = steady(0, 8000), small()
+    detector.label(np.flatnonzero(y), 1)
+    verdicts = detector.observe(records, id=range(8000))[4000:]
+    scores, probabilities, _ = np.array(verdicts).T
+    assert 0.7 < probabilities.mean() / y[4000:].mean() < 1.4
+    assert rank(y[4000:], scores).auc > 0.85
 
 
 def test_a_corrected_label_counts_once():
