@@ -11,13 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from koil._core.control import CONTROL_RATE, running_average
 from koil._labels import check_scores, find_positives
 from koil._parameters import check_integer, check_real
 
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
-_CONTROL_RATE = 0.01
 _MAX_HISTORY = 200
 
 
@@ -375,7 +375,7 @@ class _ScoreSketch:
 
 
 def label_average(
-    y: ArrayLike, *, rate: float = _CONTROL_RATE, positive: object = None
+    y: ArrayLike, *, rate: float = CONTROL_RATE, positive: object = None
 ) -> Floats:
     """Score each row by a moving average of the labels before it.
 
@@ -398,25 +398,3 @@ def label_average(
     """
     check_real("rate", rate, at_most=1)
     return running_average(find_positives(y, positive), 0.0, rate)[:-1]
-
-
-def late_average(
-    is_positive: Flags,
-    n_scored: NDArray[np.int64],
-    n_rows: int,
-    start: float,
-) -> Floats:
-    """Return the average before each of `n_rows` rows, and after the last.
-
-    Each label comes once its number in `n_scored` of those rows have been scored.
-    """
-    n_known = np.searchsorted(n_scored, np.arange(n_rows + 1), side="right")
-    return running_average(is_positive, start)[n_known]
-
-
-def running_average(
-    is_positive: Flags, start: float, rate: float = _CONTROL_RATE
-) -> Floats:
-    """Return `start`, and then the average after each label."""
-    average, keep, steps = start, 1 - rate, (rate * is_positive).tolist()
-    return np.array([start] + [average := keep * average + step for step in steps])

@@ -123,14 +123,6 @@ def _kind(value: object) -> object:
 
 
 @contextmanager
-def amending(model: Path) -> Iterator[None]:
-    """Hold the right to change a saved model."""
-    with exclusive(model):
-        require_replayed(model)
-        yield
-
-
-@contextmanager
 def claimed(output: Path, files: Sequence[str], *, force: bool) -> Iterator[None]:
     """Hold the right to save a new model, learned from `files`, as `output`."""
     check_output(output, files)
@@ -142,8 +134,9 @@ def require_replayed(model: Path) -> None:
     """A killed server's journal can be replayed only on the model that it left."""
     if found := _unsaved_requests(model):
         raise ValueError(
-            f"{found}. Start `koil serve` or `koil stream` on {model} and stop it to "
-            "take them in, or delete the journal to give them up."
+            f"{found}. To take them in, run again on {model} the `koil serve`, `koil "
+            "stream` or `koil score --observe` that was killed. To give them up, "
+            "delete the journal."
         )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import fields
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,6 +25,7 @@ from koil._detector.saving import (
     to_own_sections,
 )
 from koil._detector.settings import ColumnNames, Settings
+from koil._detector.verdicts import Outcome, Verdict
 from koil._estimators import Estimator, estimator_around, estimator_for
 from koil._events.lessons import Floats
 from koil._events.order import training_order
@@ -61,7 +62,8 @@ class Detector(ClassifierMixin, Locked, BaseEstimator):
     time : str, optional
         The column of the time that the rows are in order of.
     time_format : str, optional
-        How times are written, in `strptime`'s codes, if koil cannot tell.
+        How times are written, in `strptime`'s codes, if koil cannot tell; and what a
+        zone's name means, as in "CST=-06:00".
     keep_case : a column, several or True, optional
         Categories in which case matters.
     false_positive_rate, alert_rate : float, optional
@@ -267,7 +269,11 @@ class Detector(ClassifierMixin, Locked, BaseEstimator):
 
     # Events now, and their labels later
 
-    def observe(self, record: Row | Data, id: object = None) -> Any:
+    @overload
+    def observe(self, record: Mapping[str, object], id: object = None) -> Verdict: ...
+    @overload
+    def observe(self, record: Data, id: object = None) -> list[Verdict]: ...
+    def observe(self, record: Row | Data, id: object = None) -> Verdict | list[Verdict]:
         """Score an event, count it in its entities' history, and await its label.
 
         Parameters
@@ -289,7 +295,9 @@ class Detector(ClassifierMixin, Locked, BaseEstimator):
                     return list(pipeline.observe(pipeline.table(record), id))
                 return pipeline.observe_one(record, id)
 
-    def label(self, id: object, label: object, *, at: object = None) -> Any:
+    def label(
+        self, id: object, label: object, *, at: object = None
+    ) -> Outcome | list[Outcome]:
         """Give an event its label, or several events theirs. A new one replaces it.
 
         Parameters

@@ -13,6 +13,7 @@ import numpy as np
 
 from koil._events.lessons import Flags, Floats, Integers, Sides
 from koil._events.timetable import Outcome
+from koil._records.report import first_outsider
 
 __all__ = ["EventWarning", "Mishaps", "Outcome", "Reports", "Verdict", "Verdicts"]
 
@@ -179,4 +180,4 @@ class Mishaps(Counter[str]):
 
 
 def warn(text: str) -> None:
-    warnings.warn(text, EventWarning, stacklevel=5)
+    warnings.warn(text, EventWarning, stacklevel=first_outsider())

@@ -353,9 +353,12 @@ class QuantityReader(ColumnReader):
 
     def _unreadable(self) -> Misfit:
         missing = "`missing=` for this value, or " if self.setting.is_file else ""
+        options = "`categories=` or `ignore=` for the column"
+        if self.column.kind == "clock":
+            options = "`time_format=` for its format"
         return Misfit(
             f"is not a {self.noun}, though the column holds {self.noun}s. Correct it, "
-            f"or train with {missing}`categories=` or `ignore=` for the column."
+            f"or train with {missing}{options}."
         )
 
 

@@ -68,7 +68,7 @@ class Reporter:
     def warn_again(self, text: str, line: int | None = None) -> None:
         """Warn, and leave it to Python's filters how often that is shown."""
         warnings.warn(
-            self._worded(text, line), InputWarning, stacklevel=_first_outsider()
+            self._worded(text, line), InputWarning, stacklevel=first_outsider()
         )
 
     def bad_row(self, error: InputError) -> None:
@@ -99,7 +99,7 @@ class QuietReporter(Reporter):
         pass
 
 
-def _first_outsider() -> int:
+def first_outsider() -> int:
     """Return the stack level at which a warning points to the code that called koil."""
     frame, level = inspect.currentframe(), 0
     while frame and frame.f_globals.get("__name__", "").startswith("koil."):

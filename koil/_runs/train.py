@@ -9,13 +9,14 @@ from itertools import chain
 
 import numpy as np
 
+from koil._core.control import late_average
 from koil._core.state import State
 from koil._detector.pipeline import Pipeline
 from koil._detector.saving import Snapshot
 from koil._detector.verdicts import Verdicts
 from koil._events.spans import Wait, to_span
 from koil._labels import ids_of
-from koil._metrics import Evaluator, Ranking, late_average, rank
+from koil._metrics import Evaluator, Ranking, rank
 from koil._persistence.disk import FilePath, exclusive
 from koil._records import InputWarning, Table, listed
 from koil._runs.files import Checkpoints, FileOptions

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 
+from koil._core.control import late_average, running_average
 from koil._estimators import Estimator
 from koil._labels import check_scores, find_positives
 from koil._matrices import Matrix, stack, take
-from koil._metrics import Evaluator, Floats, late_average, running_average
+from koil._metrics import Evaluator, Floats
 from koil._parameters import check_integer
 
 

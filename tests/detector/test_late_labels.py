@@ -355,3 +355,12 @@ def test_a_first_file_of_reports_is_learned_at_once():
     assert outcomes.count("learned") > 0.7 * len(outcomes)
     mean = detector.predict_proba(frame[12_000:13_500])[:, 1].mean()
     assert 0.5 < mean / y[12_000:13_500].mean() < 2
+
+
+def test_a_warning_about_a_label_points_at_the_caller():
+    detector = Detector(random_state=0)
+    detector.observe({"amount": 1.5}, id="P1")
+    with pytest.warns(koil.EventWarning) as caught:
+        detector.label("P2", 1)
+        detector.label(["P3"], [1])
+    assert {warning.filename for warning in caught} == {__file__}
