@@ -176,10 +176,8 @@ def from_sections(sections: State, path: Path | None = None) -> Pipeline:
     learner = OnlineLearner.rebuild(sections["learner"])
     pipeline.intake.begin(_RANKERS[kind].from_state(state, learner))
     _restore_stream(pipeline.stream, stream)
-    pipeline.n_named, pipeline.mishaps = (
-        int(stream["n_named"]),
-        Mishaps(stream["mishaps"]),
-    )
+    pipeline.n_named = int(stream["n_named"])
+    pipeline.mishaps = Mishaps(stream["mishaps"])
     told = stream["told"].tolist()
     pipeline.intake.told = {
         int(row): (score, bool(alert)) for row, score, alert in told
@@ -262,11 +260,9 @@ def _around(learner: OnlineLearner) -> Pipeline:
     else:
         schema = Schema.sparse(width, classes=classes)
     pipeline = Pipeline(Settings(learner.spec), seed=0)
-    pipeline.intake.warm_up, pipeline.intake.naming, pipeline.is_bare_learner = (
-        None,
-        Naming(names),
-        True,
-    )
+    pipeline.intake.warm_up = None
+    pipeline.intake.naming = Naming(names)
+    pipeline.is_bare_learner = True
     pipeline.labelling = Labelling(classes, [labels[:1], labels[1:]])
     pipeline.use_schema(schema)
     state = {"names": source_names(schema), "fixed_scaling": None}

@@ -120,11 +120,9 @@ def fetch(consumer: Consumer, labels: str | None, notices: Notices) -> Fetched:
     # The client's stubs allow None for what only a message to be sent may lack.
     messages: list[Any] = consumer.consume(_MOST_MESSAGES, _SECONDS_TO_GATHER)
     for message in messages:
-        topic, partition, offset = (
-            message.topic(),
-            message.partition(),
-            message.offset(),
-        )
+        topic = message.topic()
+        partition = message.partition()
+        offset = message.offset()
         if (error := message.error()) is None:
             time, key, value = message.timestamp()[1], message.key(), message.value()
             letters.append(

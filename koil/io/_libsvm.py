@@ -62,10 +62,8 @@ class LibsvmParser(Parser):
         for block, _ in self._lines:
             codes = np.frombuffer(_without_extras(block), np.uint8)
             colons = np.flatnonzero(codes == ord(":"))
-            indices, goes_on = (
-                np.zeros(len(colons), np.int64),
-                np.ones(len(colons), bool),
-            )
+            indices = np.zeros(len(colons), np.int64)
+            goes_on = np.ones(len(colons), bool)
             for place in range(len(str(MAX_INDEX))):
                 digits = codes.take(colons - place - 1, mode="wrap") - np.uint8(
                     ord("0")

@@ -176,9 +176,7 @@ class ColumnStatistics:
     features: NDArray[np.intp] = field(default_factory=lambda: np.zeros(0, np.intp))
     columns: Records = field(default_factory=lambda: np.zeros(0, COLUMN))
     sentinels: Records = field(default_factory=lambda: np.zeros(0, SENTINEL))
-    history: ColumnHistory | None = (
-        None  # None until there are rows enough to compare with
-    )
+    history: ColumnHistory | None = None  # until there are rows to compare with
     n_settled: Array = field(default_factory=lambda: np.zeros(2))
     n_fresh: Array = field(default_factory=lambda: np.zeros(2))
     # Over fresh rows with score m, of the log likelihood's slope g and curvature h:
@@ -232,10 +230,8 @@ class ColumnStatistics:
     def pooled(self, other: Self) -> Self:
         """The statistics of both streams, whose rows must all be settled."""
         features = np.union1d(self.features, other.features)
-        mine, theirs = (
-            self._with_records_for(features),
-            other._with_records_for(features),
-        )
+        mine = self._with_records_for(features)
+        theirs = other._with_records_for(features)
         a, b, columns = mine.columns, theirs.columns, np.zeros(len(features), COLUMN)
         share = _share(theirs.counts(), mine.counts())
         gap = b["mean"] - a["mean"]

@@ -175,10 +175,8 @@ def _snapshot(learner: AnyLearner) -> NDArray[np.void]:
     order = np.lexsort([buffers["arrivals"], buffers["positive"]])  # as in `support`
     kept = np.empty(len(order), _KEPT)
     kept["n_seen"], kept["weight"] = learner.n_rows, weights
-    kept["row"], kept["positive"] = (
-        buffers["arrivals"][order],
-        buffers["positive"][order],
-    )
+    kept["row"] = buffers["arrivals"][order]
+    kept["positive"] = buffers["positive"][order]
     return kept
 
 
