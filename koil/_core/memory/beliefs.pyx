@@ -8,7 +8,6 @@ from koil._core.state import read_array, read_count
 
 cimport cython
 from libc.math cimport sqrt
-from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from koil._core.memory.directory cimport ABSENT, Entry
@@ -76,24 +75,17 @@ cdef class Beliefs:
         cdef Token* tokens = self.work.tokens
         cdef Py_ssize_t i, slot, n = self.work.n_tokens
         cdef const Entry* entries = &self.directory.entries[0]
-        cdef const int32_t* heads = &self.directory.heads[0]
-        cdef const int32_t* links = &self.directory.links[0]
         cdef const Evidence* evidence = self.work.evidence
-        cdef int shift = self.directory.shift
+        cdef int64_t age
         # `Directory.find` in passes, so that the cache's misses overlap.
         for i in range(n):
-            tokens[i].slot = heads[tokens[i].key >> shift] - 1
+            tokens[i].slot = slot = self.directory.guess(tokens[i].key)
+            PREFETCH(entries + max(slot, 0))
+            PREFETCH(evidence + max(slot, 0))
         for i in range(n):
-            slot = max(tokens[i].slot, 0)
-            PREFETCH(entries + slot)
-            PREFETCH(evidence + slot)
-        for i in range(n):
-            slot = tokens[i].slot
-            while slot != ABSENT and entries[slot].key != tokens[i].key:
-                slot = links[slot] - 1
-            tokens[i].slot, tokens[i].age = slot, 0
-            if slot != ABSENT and entries[slot].stamp < epoch:
-                tokens[i].age = epoch - entries[slot].stamp
+            slot = self.directory.confirmed(tokens[i].key, tokens[i].slot)
+            age = 0 if slot == ABSENT else <int64_t> epoch - entries[slot].stamp
+            tokens[i].slot, tokens[i].age = slot, age * (age > 0)
 
         memset(self.work.effects, 0, self.n_effects * sizeof(Gaussian))
         if self.is_wide:

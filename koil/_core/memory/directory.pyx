@@ -9,8 +9,8 @@ cimport cython
 from libc.string cimport memset
 
 ENTRY = np.dtype([("key", "u8"), ("stamp", "u4"), ("worth", "u4")])
-# An entry, its link, and at most two heads.
-BYTES_A_SLOT = ENTRY.itemsize + 12
+CELLS_A_SLOT = 3  # of the index
+BYTES_A_SLOT = ENTRY.itemsize + 4 * CELLS_A_SLOT
 HUGE = 2**20  # numbers in the smallest array that NumPy asks such pages for
 
 
@@ -26,13 +26,21 @@ cdef class Directory:
 
     def __init__(self, Py_ssize_t capacity):
         self.capacity = capacity = min(max(capacity, 1), 2**30)
-        n_bits = max(int(capacity - 1).bit_length(), 1)
+        self.slot_mask = (1 << int(capacity).bit_length()) - 1
         # In one piece, which is large enough for the system to give it huge pages.
-        sizes = np.array([4 * capacity, 1 << n_bits, capacity])
-        whole = empty((max(sizes.sum(), HUGE if capacity > 2**14 else 0),), np.int32)
-        entries, self.heads, self.links, _ = np.split(whole, sizes.cumsum())
+        sizes = np.array([4, CELLS_A_SLOT]) * capacity
+        whole = empty((max(sizes.sum(), HUGE if capacity > 2**14 else 0),), np.uint32)
+        entries, self.index, _ = np.split(whole, sizes.cumsum())
         self.entries = entries.view(ENTRY)
         self.link_all()
+
+    cdef Py_ssize_t search(self, uint64_t key) noexcept nogil:
+        cdef uint64_t place = self.home(key)
+        while self.index[place]:
+            if self.entries[slot_at(self, place)].key == key:
+                return slot_at(self, place)
+            place = self.after(place)
+        return ABSENT
 
     cdef Py_ssize_t admit(self, uint64_t key) noexcept nogil:
         """Find a slot for a key that has none."""
@@ -44,7 +52,7 @@ cdef class Directory:
             slot = self.evict()
         self.entries[slot] = Entry(key, 0, 0)
         self.link(slot)
-        if 4 * self.size > n_heads(self) < self.heads.shape[0]:
+        if is_crowded(self):
             self.link_all()
         return slot
 
@@ -59,32 +67,39 @@ cdef class Directory:
             if 4 * self.n_unproven < self.capacity:
                 entry.worth -= 1 + entry.worth // 16
                 self.n_unproven += entry.worth == 0
-
-        cdef int32_t* link = &self.heads[entry.key >> self.shift]
-        while link[0] != slot + 1:
-            link = &self.links[link[0] - 1]
-        link[0] = self.links[slot]
+        self.unlink(slot)
         self.n_evictions += 1
         return slot
 
     cdef void link_all(self) noexcept nogil:
-        """Chain the keys anew, from four heads or more for each while there is room."""
+        """Index the keys anew, in four cells or more for each while there is room."""
         cdef Py_ssize_t slot
-        cdef int32_t* head
-        self.shift = 63
-        while 4 * self.size > n_heads(self) < self.heads.shape[0]:
-            self.shift -= 1
-        memset(&self.heads[0], 0, n_heads(self) * sizeof(int32_t))
-        for slot in range(self.size - 1, -1, -1):
-            head = &self.heads[self.entries[slot].key >> self.shift]
-            self.links[slot], head[0] = head[0], slot + 1
+        self.n_cells = 2
+        while is_crowded(self):
+            self.n_cells = min(2 * self.n_cells, <uint64_t> self.index.shape[0])
+        memset(&self.index[0], 0, self.n_cells * sizeof(uint32_t))
+        # Older keys are asked for more often, so they get the first choice.
+        for slot in range(self.size):
+            self.link(slot)
 
     cdef void link(self, Py_ssize_t slot) noexcept nogil:
-        # At the chain's end, since older keys are asked for more often.
-        cdef int32_t* link = &self.heads[self.entries[slot].key >> self.shift]
-        while link[0]:
-            link = &self.links[link[0] - 1]
-        link[0], self.links[slot] = slot + 1, 0
+        cdef uint64_t key = self.entries[slot].key, place = self.home(key)
+        while self.index[place]:
+            place = self.after(place)
+        self.index[place] = <uint32_t> (key & ~self.slot_mask | slot + 1)
+
+    cdef void unlink(self, Py_ssize_t slot) noexcept nogil:
+        cdef uint64_t hole = self.home(self.entries[slot].key), place, home
+        while slot_at(self, hole) != slot:
+            hole = self.after(hole)
+        # A later key moves into the hole, unless its home lies between the two.
+        place = self.after(hole)
+        while self.index[place]:
+            home = self.home(self.entries[slot_at(self, place)].key)
+            if (home <= hole) + (hole < place) + (place < home) == 2:
+                self.index[hole], hole = self.index[place], place
+            place = self.after(place)
+        self.index[hole] = 0
 
     def get_state(self):
         entries = np.asarray(self.entries)[:self.size]
@@ -115,5 +130,10 @@ cdef class Directory:
         self.link_all()
 
 
-cdef inline Py_ssize_t n_heads(Directory directory) noexcept nogil:
-    return <Py_ssize_t> 1 << (64 - directory.shift)
+cdef inline Py_ssize_t slot_at(Directory self, uint64_t place) noexcept nogil:
+    return <Py_ssize_t> (self.index[place] & self.slot_mask) - 1
+
+
+cdef inline bint is_crowded(Directory self) noexcept nogil:
+    """Whether more of the index should be in use, and can be."""
+    return <Py_ssize_t> self.n_cells < min(4 * self.size, self.index.shape[0])

@@ -46,6 +46,8 @@ cpdef enum Fact:
 cdef History STRANGER
 memset(&STRANGER, 0, sizeof(History))
 cdef uint64_t AWAKE = 0xFFFFFFFF
+# How many of a number's lowest bits are set. A loop's end could not be foreseen.
+cdef int[64] RUN_OF_ONES = [(n ^ n + 1).bit_length() - 1 for n in list(range(64))]
 
 
 cdef inline bint identify(
@@ -81,15 +83,16 @@ cdef inline int64_t label_facts(const Labels* labels, double row) noexcept nogil
     if labels.positives == 0:
         return facts
 
-    cdef double last = labels.last_positive, start = labels.streak_start
+    cdef uint32_t marks = labels.marks & (1 << labels.n_open) - 1
     cdef uint32_t latest = labels.latest
-    cdef int i, y
-    for i in range(labels.n_open - 1, -1, -1):
-        y = labels.marks >> i & 1
-        if y:
-            last = max(last, row_of(labels.rows[i], row))
-            start = start if latest & 1 else row_of(labels.rows[i], row)
-        latest = last_three(max(latest, 1) << 1 | y)
+    cdef int n_newer = RUN_OF_ONES[~marks & 31], n_streak = RUN_OF_ONES[marks]
+    cdef double last = row_of(labels.rows[n_newer], row)
+    cdef double start = row_of(labels.rows[max(n_streak - 1, 0)], row)
+    last = max(labels.last_positive, last) if marks else labels.last_positive
+    if n_streak == labels.n_open and latest & 1:
+        start = labels.streak_start
+    if labels.n_open:
+        latest = last_three(max(latest, 1) << labels.n_open | marks)
     facts |= <int64_t> (latest & 15) << <int> LATEST
     facts |= grade(row - last, 1, 31) << <int> SINCE_POSITIVE
     if latest & 1:
@@ -185,7 +188,7 @@ cdef class Histories:
             if not is_next:
                 self.directory.foresee(key)
                 continue
-            slot = max(self.directory.first_guess(key), 0)
+            slot = max(self.directory.guess(key), 0)
             PREFETCH(&self.directory.entries[slot])
             PREFETCH(&self.table[slot])
             PREFETCH(&self.table[slot].labels.streak_start)

@@ -10,13 +10,16 @@
 #include <string.h>
 
 #define N_LANES 8
+#define N_SCALES 6
 
 #if defined(__GNUC__) && !defined(__clang__)
 /* Unrolled first, the loop would stay scalar. */
-#define EACH_LANE _Pragma("GCC unroll 2") for (int l = 0; l < N_LANES; l++)
+#define EACH(n) _Pragma("GCC unroll 2") for (int l = 0; l < n; l++)
 #else
-#define EACH_LANE for (int l = 0; l < N_LANES; l++)
+#define EACH(n) for (int l = 0; l < n; l++)
 #endif
+#define EACH_LANE EACH(N_LANES)
+#define EACH_SCALE EACH(N_SCALES)
 #ifdef __GNUC__
 #define PREFETCH(address) __builtin_prefetch(address)
 #define INLINE static inline __attribute__((always_inline))
@@ -146,6 +149,32 @@ INLINE void revise_tokens(const Workspace *work)
 INLINE float kept_after(float t)
 {
     return 1.0f / (1.0f + t * (1.0f + t * (0.5f + t * 0.25f)));
+}
+
+INLINE void keep_each(float *__restrict kept, const float *__restrict rates, float age)
+{
+    EACH_LANE kept[l] = kept_after(age * rates[l]);
+}
+
+/* At each scale of time, fade a sum and add an amount to it. */
+INLINE void fade(float *__restrict sums, float *__restrict before,
+                 const float *__restrict kept, float amount)
+{
+    EACH_SCALE {
+        before[l] = sums[l] * kept[l];
+        sums[l] = before[l] + amount;
+    }
+}
+
+/* The same for counts of distinct values, of which one takes the place of its `left`. */
+INLINE void renew(float *__restrict counts, float *__restrict others,
+                  const float *__restrict kept, const float *__restrict left)
+{
+    EACH_SCALE {
+        float rest = counts[l] * kept[l] - left[l];
+        others[l] = rest > 0.0f ? rest : 0.0f;
+        counts[l] = others[l] + 1.0f;
+    }
 }
 
 /* Each of n signals as a byte; `coding` has their origins, then steps, then gains. */

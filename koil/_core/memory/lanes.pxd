@@ -47,6 +47,9 @@ cdef extern from "memory/lanes.h" nogil:
     void recall_tokens_wide(const Workspace* work)
     void revise_tokens_wide(const Workspace* work)
     float kept_after(float t)
+    void keep_each(float* kept, const float* rates, float age)
+    void fade(float* sums, float* before, const float* kept, float amount)
+    void renew(float* counts, float* others, const float* kept, const float* left)
     void encode_signals(
         int32_t* codes, const float* values, const float* coding, Py_ssize_t n
     )

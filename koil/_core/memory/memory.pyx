@@ -292,7 +292,11 @@ cdef class Memory:
     cdef void recall(self, const double* trace) noexcept nogil:
         cdef Workspace* work = &self.beliefs.work
         work.n_tokens = tokenize(
-            &self.family_table[0], self.family_table.shape[0], trace, work.tokens
+            &self.family_table[0],
+            self.family_table.shape[0],
+            trace,
+            self.beliefs.directory,
+            work.tokens,
         )
         self.beliefs.recall(self.epoch(trace))
 

@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
 from koil._core.memory.beliefs cimport Beliefs
 from koil._core.memory.tokens cimport Family
@@ -61,6 +61,8 @@ cdef class Scout:
     cdef uint32_t[:, ::1] codes
     cdef float[:, ::1] residuals, cells
     cdef uint32_t[::1] rows
+    cdef uint16_t[:, ::1] visits
+    cdef Py_ssize_t n_visits
     cdef int64_t n_records, next_review, next_pair
     cdef double urge
 
@@ -71,6 +73,6 @@ cdef class Scout:
     cdef void review(self, uint32_t epoch, bint may_unseat) noexcept nogil
     cdef double try_out(self, Py_ssize_t pair) noexcept nogil
     cdef double fill_cells(self, Py_ssize_t pair) noexcept nogil
-    cdef void empty_cells(self, Py_ssize_t pair) noexcept nogil
+    cdef void empty_cells(self) noexcept nogil
     cdef void catch_up(self, Py_ssize_t seat, uint32_t epoch) noexcept nogil
     cdef void seat(self, Py_ssize_t seat, Py_ssize_t pair) noexcept nogil

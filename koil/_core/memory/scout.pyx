@@ -21,6 +21,7 @@ cdef enum:
     FIRST_REVIEW = 256
     MOST_TRIED = 1024  # pairs in one review
     MOST_FINALISTS = 24
+    PADDING = 16  # or else a record's codes would compete for one set of the cache
     N_FOLDS = 6
     N_BINS = 16  # of a signal
 
@@ -30,6 +31,17 @@ cdef float TRIAL_PRECISION = 100
 cdef double LEAST_LEAD = 0.5, MOST_HARM = 2.0, LEAST_USE = 0.25
 # The same for signals, which have few tokens, and of which hundreds are tried.
 cdef double SIGNAL_PRECISION = 30, SIGNAL_LEAD = 2.5
+
+
+cdef struct Residual:
+    float slope
+    float curvature
+
+
+# A record in a pair's trial, and where its token's residuals are summed.
+cdef struct Visit:
+    uint16_t record
+    uint16_t cell
 
 
 @cython.final
@@ -64,10 +76,11 @@ cdef class Scout:
         self.seats = families[self.first_seat:]
         self.seated, self.gains = np.array(seated), np.zeros(len(seated))
         self.promises = np.zeros(min(len(pairs), <int> MOST_TRIED))
-        self.codes = np.empty((len(candidates), N_RECORDS), np.uint32)
+        self.codes = np.empty((len(candidates), N_RECORDS + PADDING), np.uint32)
         self.residuals = np.zeros((N_RECORDS, 2), np.float32)
         self.rows = np.zeros(N_RECORDS, np.uint32)
         self.cells = np.zeros((1 << CELL_BITS, 2), np.float32)
+        self.visits = np.zeros((N_RECORDS, 2), np.uint16)
         self.next_review = FIRST_REVIEW
         for seat, pair in enumerate(seated):
             self.seat(seat, pair)
@@ -157,35 +170,39 @@ cdef class Scout:
             if self.seated[seat] == pair:
                 return 0.0
         cdef double gain = self.fill_cells(pair)
-        self.empty_cells(pair)
+        self.empty_cells()
         return gain
 
     cdef double fill_cells(self, Py_ssize_t pair) noexcept nogil:
         """Sum the residuals by token, each after it has been foretold by the sums."""
         cdef const uint32_t* first = &self.codes[self.pairs[pair, 0], 0]
         cdef const uint32_t* second = &self.codes[self.pairs[pair, 1], 0]
-        cdef const float* residual
-        cdef float* cell
+        cdef const Residual* residuals = <Residual*> &self.residuals[0, 0]
+        cdef Residual* cells = <Residual*> &self.cells[0, 0]
+        cdef Visit* visits = <Visit*> &self.visits[0, 0]
+        cdef Residual residual
+        cdef Residual* cell
         cdef float mean, gain = 0.0
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, n = 0
+        # The records that have a token are listed first, which takes no branch.
         for i in range(min(self.n_records, <int> N_RECORDS)):
-            if first[i] and second[i]:
-                residual = &self.residuals[i, 0]
-                cell = &self.cells[cell_of(first[i], second[i]), 0]
-                mean = cell[0] / (cell[1] + TRIAL_PRECISION)
-                gain += mean * (residual[0] - <float> 0.5 * residual[1] * mean)
-                cell[0] += residual[0]
-                cell[1] += residual[1]
+            visits[n].record, visits[n].cell = i, cell_of(first[i], second[i])
+            n += (first[i] != 0) & (second[i] != 0)
+        for i in range(n):
+            residual, cell = residuals[visits[i].record], &cells[visits[i].cell]
+            mean = cell.slope / (cell.curvature + TRIAL_PRECISION)
+            gain += mean * (residual.slope - <float> 0.5 * residual.curvature * mean)
+            cell.slope += residual.slope
+            cell.curvature += residual.curvature
+        self.n_visits = n
         return gain
 
-    cdef void empty_cells(self, Py_ssize_t pair) noexcept nogil:
-        cdef const uint32_t* first = &self.codes[self.pairs[pair, 0], 0]
-        cdef const uint32_t* second = &self.codes[self.pairs[pair, 1], 0]
-        cdef float* cells = &self.cells[0, 0]
-        cdef Py_ssize_t i, cell
-        for i in range(min(self.n_records, <int> N_RECORDS)):
-            cell = cell_of(first[i], second[i])
-            cells[2 * cell] = cells[2 * cell + 1] = 0.0
+    cdef void empty_cells(self) noexcept nogil:
+        cdef Residual* cells = <Residual*> &self.cells[0, 0]
+        cdef const Visit* visits = <Visit*> &self.visits[0, 0]
+        cdef Py_ssize_t i
+        for i in range(self.n_visits):
+            cells[visits[i].cell] = Residual(0, 0)
 
     cdef void catch_up(self, Py_ssize_t seat, uint32_t epoch) noexcept nogil:
         """Teach a new pair the records, and take what it explains out of them."""
@@ -203,7 +220,7 @@ cdef class Scout:
                 self.beliefs.add_evidence(key, epoch, residual[0], residual[1])
                 cell = &self.cells[cell_of(first[i], second[i]), 0]
                 residual[0] -= residual[1] * (cell[0] / (cell[1] + TRIAL_PRECISION))
-        self.empty_cells(pair)
+        self.empty_cells()
 
     cdef void seat(self, Py_ssize_t seat, Py_ssize_t pair) noexcept nogil:
         cdef Family* family = &self.seats[seat]
@@ -257,11 +274,6 @@ cdef class Scout:
         np.asarray(self.residuals)[:n] = residuals
         if "rows" in state:
             np.asarray(self.rows)[:n] = read_array(state, "rows", (n,), np.uint32)
-
-
-cdef struct Residual:
-    float slope
-    float curvature
 
 
 # Residuals summed by a signal's value. The first bin is for rows that have none.
@@ -337,7 +349,8 @@ cdef class SignalScout:
         self.first_seat, self.seats = seats.start, families[seats]
         self.seated = np.full(len(self.seats) // TOKENS_A_SIGNAL, VACANT, np.int64)
         self.gains, self.promises = np.zeros(len(self.seated)), np.zeros(len(signals))
-        self.codes = np.empty((len(signals) // N_SIGNALS, N_RECORDS), np.uint64)
+        n_tracks = len(signals) // N_SIGNALS
+        self.codes = np.empty((n_tracks, N_RECORDS + PADDING), np.uint64)
 
     cdef void record(
         self,

@@ -2,6 +2,7 @@ cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
 from koil._core.memory.directory cimport Directory
+from koil._core.memory.lanes cimport N_LANES
 
 cpdef enum:
     N_SIGNALS = 6  # of a track: as many floats in a record, and bytes in a trace's cell
@@ -66,7 +67,7 @@ cdef class Signals:
     cdef Py_ssize_t row_cell, time_cell
     cdef double beat, last_labelled, n_labels, n_positives
     cdef bint is_wide
-    cdef float fading[N_SIGNALS]
+    cdef float fading[N_LANES]
     # What `describe` has worked out, which `observe` keeps.
     cdef float[:, ::1] drafts
     cdef uint64_t[::1] keys

@@ -20,7 +20,10 @@ from koil._core.memory.lanes cimport (
     PREFETCH,
     encode_signals,
     encode_signals_wide,
+    fade,
+    keep_each,
     kept_after,
+    renew,
 )
 
 SUBJECT = np.dtype(
@@ -120,7 +123,7 @@ cdef class Signals:
         self.subjects, self.tracks, self.beat = subjects, tracks, beat
         self.row_cell, self.time_cell = row_cell, time_cell
         self.is_wide = current_path() != "portable"
-        self.fading = [1 / scale for scale in TIME_SCALES]
+        self.fading = [1 / scale for scale in TIME_SCALES] + [0, 0]
         width = HEADER_FLOATS + N_SIGNALS * subjects["n_tracks"].max(initial=0)
         self.directory = Directory(capacity)
         self.table = empty((self.directory.capacity, width), np.float32)
@@ -167,7 +170,7 @@ cdef class Signals:
             if not is_next:
                 self.directory.foresee(key)
                 continue
-            slot = max(self.directory.first_guess(key), 0)
+            slot = max(self.directory.guess(key), 0)
             PREFETCH(&self.directory.entries[slot])
             for j in range(0, record_size(subject) + 63, 64):
                 PREFETCH(<char*> &self.table[slot, 0] + j)
@@ -179,12 +182,13 @@ cdef class Signals:
         """An entity's record as it will be after this row, and the row's signals."""
         cdef const Subject* subject = &self.subjects[i]
         cdef Header* header = <Header*> &self.drafts[i, 0]
-        cdef Py_ssize_t j, k, size = record_size(subject)
+        cdef Py_ssize_t j, size = record_size(subject)
         cdef double now = trace[self.time_cell], x
         cdef const Track* track
         cdef float* state
         cdef float* out
-        cdef float kept[N_SIGNALS]
+        cdef float kept[N_LANES]
+        cdef float left[N_LANES]
         cdef float age, amount
         cdef Sighting ours, last
         cdef uint32_t tick = <uint32_t> whole_below(now / self.beat)
@@ -196,8 +200,7 @@ cdef class Signals:
         else:
             memcpy(header, &self.table[self.slots[i], 0], size)
         age = <float> min(fabs(now - header.seen) / self.beat, 1e9)
-        for k in range(N_SIGNALS):
-            kept[k] = kept_after(age * self.fading[k])
+        keep_each(kept, self.fading, age)
         header.seen = now
         header.count += 1
 
@@ -222,21 +225,17 @@ cdef class Signals:
                 ours = Sighting(self.keys[i] >> 48, mix(0, bits_of(x)) >> 48, tick)
                 self.sightings[j] = ours
                 last = place_of(self, subject, j, self.keys[i], trace)[0]
-                age = 1e9
-                if last.subject == ours.subject and last.value == ours.value:
-                    age = fabsf(<float> <int32_t> (ours.tick - last.tick))
+                age = fabsf(<float> <int32_t> (ours.tick - last.tick))
+                if (last.subject != ours.subject) | (last.value != ours.value):
+                    age = 1e9
                 # The value counts in full, in place of what was left of it.
-                for k in range(N_SIGNALS):
-                    amount = state[k] * kept[k] - kept_after(age * self.fading[k])
-                    out[k] = max(amount, 0)
-                    state[k] = out[k] + ONE
+                keep_each(left, self.fading, age)
+                renew(state, out, kept, left)
             else:
                 amount = track.kind == COUNTS
                 if track.kind == SUMS and fabs(x) < LARGEST:
                     amount = <float> min(fabs(x) / track.unit, 1e9)
-                for k in range(N_SIGNALS):
-                    out[k] = state[k] * kept[k]
-                    state[k] = out[k] + amount
+                fade(state, out, kept, amount)
                 if track.kind == SUMS:
                     memcpy(out, state, 4 * N_SIGNALS)
             state += N_SIGNALS

@@ -2,6 +2,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from koil._core.memory.bits cimport bits_of, mix
+from koil._core.memory.directory cimport Directory
 from koil._core.memory.lanes cimport Token
 from koil._core.memory.signals cimport codes_in
 
@@ -55,7 +56,7 @@ cdef inline uint32_t read_signal(
         step = <int> x
         x = <float> (1.0 - fabs(2.0 * (x - step) - 1.0))
     weight[0] = x
-    return code_of(step) if signal else 0
+    return code_of(step) * (signal != 0)
 
 
 cdef inline uint32_t read(
@@ -76,8 +77,7 @@ cdef inline uint32_t read(
         return 0
     elif part.reading == BITS:
         step = (<int64_t> x >> part.start) & ((1 << part.size) - 1)
-        if not step:
-            return 0
+        return code_of(step) * (step != 0)  # a branch could not be foreseen
     elif part.reading == SLOPE:
         weight[0] = <float> (2.0 * x - 1.0)
     elif part.reading == TAIL:
@@ -99,5 +99,9 @@ cdef inline uint64_t key_of(
 
 
 cdef Py_ssize_t tokenize(
-    const Family* families, Py_ssize_t n_families, const double* trace, Token* tokens
+    const Family* families,
+    Py_ssize_t n_families,
+    const double* trace,
+    Directory directory,
+    Token* tokens,
 ) noexcept nogil

@@ -21,8 +21,13 @@ FAMILY = np.dtype(
 
 
 cdef Py_ssize_t tokenize(
-    const Family* families, Py_ssize_t n_families, const double* trace, Token* tokens
+    const Family* families,
+    Py_ssize_t n_families,
+    const double* trace,
+    Directory directory,
+    Token* tokens,
 ) noexcept nogil:
+    """Return how many there are. Their places in `directory` are fetched meanwhile."""
     cdef Py_ssize_t n = 0
     cdef int32_t i
     cdef uint32_t first, second
@@ -30,7 +35,7 @@ cdef Py_ssize_t tokenize(
     cdef const Family* family
     for i in range(n_families):
         family = &families[i]
-        if family.first.reading == NEVER or trace[family.usual_cell] == family.usual:
+        if family.first.reading == NEVER:
             continue
         if family.first.reading == WORDS:
             n += read_words(family, i, trace + family.first.cell, tokens + n)
@@ -41,7 +46,8 @@ cdef Py_ssize_t tokenize(
             second = read(&family.second, trace, &weight)
         tokens[n].key, tokens[n].weight = key_of(family.salt, first, second), weight
         tokens[n].family, tokens[n].effect = i, family.effect
-        n += (first != 0) & (second != 0)
+        directory.foresee(tokens[n].key)
+        n += (first != 0) & (second != 0) & (trace[family.usual_cell] != family.usual)
     return n
 
 
