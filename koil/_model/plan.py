@@ -146,6 +146,7 @@ class Plan:
             _CODES if field.role in NUMERIC else self._add_effect(field)
             for field in fields[new.start : new.stop]
         ]
+        self._is_entity = self.survey.entities(new.stop)
         features = {i: self._add_features(fields[i]) for i in new}
         self._numbers += [cell for cells in features.values() for cell in cells]
         if is_first:
@@ -220,7 +221,7 @@ class Plan:
         return cell
 
     def _add_value(self, index: int, cell: int, prior: Prior, effect: int) -> None:
-        prior = self.priors.name if self.survey.is_name[index] else prior
+        prior = self.priors.name if self._is_entity[index] else prior
         usual = cell, self.survey.usual[index]
         name = self.survey.fields[index].name
         self._add_family(name, prior, effect, Part(Reading.VALUE, cell), usual=usual)
@@ -301,7 +302,8 @@ class Plan:
             return Part(Reading.BITS, facts, size, start)
 
         def add(first: Part, second: Part = _NO_PART) -> None:
-            self._add_family((name, book), self.priors.history, effect, first, second)
+            prior, unknown = self.priors.history, (facts, 0.0)
+            self._add_family((name, book), prior, effect, first, second, usual=unknown)
 
         count = bits(Fact.COUNT, 5)
         add(count)
@@ -310,6 +312,8 @@ class Plan:
         add(bits(Fact.LATEST, 9))  # with the rows since a positive
         add(bits(Fact.STREAK, 7))
         candidates = [count, bits(Fact.SINCE_POSITIVE + 1, 4)]
+        if self.survey.has_signals:
+            candidates.append(bits(Fact.GAP + 1, 4))
         for j, amount in enumerate(self.amounts.tolist() if book == name else ()):
             # The second part adds nothing but the amount's column, for explanations.
             add(bits(Fact.RELATIVE + 5 * j, 5), Part(Reading.ALWAYS, amount))
@@ -399,7 +403,7 @@ class Plan:
 
     def _add_candidate(self, index: int, part: Part, book: str | None = "") -> None:
         """Offer a part to the scout, to be paired with others."""
-        if self.survey.is_name[index] and part.reading == Reading.VALUE:
+        if self._is_entity[index] and part.reading == Reading.VALUE:
             standing = 0
         else:
             standing = 1 if self.survey.n_values[index] > 1 else 2

@@ -26,7 +26,8 @@ _TWINS_SHARE = 0.3
 _COPY_SHARE = 1.02
 _LEAST_SPREAD = 0.1
 _WEAK_TIE, _STRONG_TIE, _CERTAIN_TIE = 0.15, 0.3, 0.6
-_MOST_TRACKS = {Kind.COUNTS: 6, Kind.SUMS: 3, Kind.DISTINCT: 8, Kind.COURSE: 32}
+_LEAST_BURSTS, _MOST_BURSTS = 0.002, 0.5  # shares of near rows that repeat a value
+_MOST_TRACKS = {Kind.COUNTS: 6, Kind.SUMS: 3, Kind.DISTINCT: 8, Kind.COURSE: 64}
 _FEW_COURSES = 12  # from which only the first subject gets more
 _MOST_NAMES, _MOST_NUMBERS = 32, 256  # that are looked at
 
@@ -125,6 +126,17 @@ class Survey:
         """Names, and whole numbers of very many values: IDs may look like counts."""
         is_code = np.array([field.role is Role.CODE for field in self.fields])
         return self.is_name | is_code & (self.n_values > _VERY_MANY) & self.has_signals
+
+    def entities(self, n_fields: int) -> Flags:
+        """Names, and labels whose numbers among the first `n_fields` are followed.
+
+        A fault gives one of 20 machines a run of positives, which is over before the
+        labels come. So some lanes must not put it down to the machine.
+        """
+        subjects, kinds, others = self.tracks.T
+        followed = subjects[(kinds == int(Kind.COURSE)) & (others < n_fields)]
+        is_followed = np.bincount(followed, minlength=len(self.fields)) > 0
+        return self.is_name | self.is_label & is_followed
 
     def grown(self, fields: Sequence[Field], sample: Floats) -> Self:
         """With more fields, of which a short sample may show next to nothing."""
@@ -262,6 +274,16 @@ def _are_labels(ordered: Floats, values: Floats, counts: Integers, many: int) ->
     return len(counts) > 4 * many and bool(middle - low > 0.15 * (high - low))
 
 
+def _is_bursty(cells: Floats) -> bool:
+    """Whether near rows share a value more than by chance, but less than dates do."""
+    counts = np.unique(cells[np.isfinite(cells)], return_counts=True)[1]
+    chance = counts @ (counts - 1) / len(cells) ** 2
+    repeats = np.concatenate([cells[lag:] == cells[:-lag] for lag in range(1, 9)])
+    doubt = 4 * np.sqrt(chance / max(len(repeats), 1))
+    share = repeats.sum() / max(len(repeats), 1)
+    return bool(chance + max(doubt, _LEAST_BURSTS) < share < _MOST_BURSTS)
+
+
 def _spread(ordered: Floats) -> float:
     """Near 0 for the likes of a latitude, and near 1 for a long tail."""
     middle, high = ordered[np.array([5, 9]) * len(ordered) // 10] / 2
@@ -310,6 +332,16 @@ def _choose_tracks(survey: Survey, sample: Floats | None) -> Integers:
     if sample is not None:
         names = _without_copies(names[:_MOST_NAMES], fields, sample)
         ties = _ties(survey, names, numbers, sample)
+        # Whole numbers that come in bursts are as good as categories, as a host's are.
+        names.sort(
+            key=lambda i: (
+                not (
+                    is_sure[i]
+                    if fields[i].role is Role.CATEGORY
+                    else is_likely[i] and _is_bursty(sample[:, fields[i].start])
+                )
+            )
+        )
 
     # The entities that matter most are those whose numbers are their own.
     standing = {

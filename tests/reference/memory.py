@@ -18,6 +18,7 @@ from koil._core.memory.signals import CODING, LABEL_SCALES, TIME_SCALES, Kind
 from koil._core.memory.tokens import Reading
 
 EPOCH = 128
+EARLY_REVIEWS = {size << k for size in (48, 64) for k in range(8)}  # of signals
 NEVER, ALWAYS, VALUE, MAGNITUDE, STEP, SLOPE, TENT, TAIL, BITS, WORDS, LINE, HAT = (
     reading.value for reading in Reading.__members__.values()
 )
@@ -472,13 +473,10 @@ class Scout:
                 self.gains[family] *= 1 - 1 / 4096
                 self.gains[family] += m * (q + r * m / 2)
         self.signals.learn(tokens, means, q, r)
-        if (
-            len(self.records) in (64, 128, 256, 512, 1024)
-            or len(self.records) % 2048 == 0
-        ):
+        n = len(self.records)
+        if n in EARLY_REVIEWS or n % 4096 == 0:
             self.signals.review(self.records[-4096:], epoch)
         if len(self.records) == self.next_review:
-            n = self.next_review
             self.next_review += min(max(min(n, 4096), n // 2), 32768)
             self.review(epoch)
 

@@ -8,6 +8,7 @@ from koil._core.state import read_array, read_count
 
 cimport cython
 from libc.math cimport sqrt
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from koil._core.memory.directory cimport ABSENT, Entry
@@ -76,16 +77,18 @@ cdef class Beliefs:
         cdef Py_ssize_t i, slot, n = self.work.n_tokens
         cdef const Entry* entries = &self.directory.entries[0]
         cdef const Evidence* evidence = self.work.evidence
-        cdef int64_t age
+        cdef int32_t age
         # `Directory.find` in passes, so that the cache's misses overlap.
+        for i in range(n):
+            self.directory.foresee(tokens[i].key)
         for i in range(n):
             tokens[i].slot = slot = self.directory.guess(tokens[i].key)
             PREFETCH(entries + max(slot, 0))
             PREFETCH(evidence + max(slot, 0))
         for i in range(n):
             slot = self.directory.confirmed(tokens[i].key, tokens[i].slot)
-            age = 0 if slot == ABSENT else <int64_t> epoch - entries[slot].stamp
-            tokens[i].slot, tokens[i].age = slot, age * (age > 0)
+            age = 0 if slot == ABSENT else <int32_t> (epoch - entries[slot].stamp)
+            tokens[i].slot, tokens[i].age = slot, max(age, 0)
 
         memset(self.work.effects, 0, self.n_effects * sizeof(Gaussian))
         if self.is_wide:

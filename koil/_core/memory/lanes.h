@@ -113,6 +113,17 @@ INLINE float weigh(const float *a, const float *b)
          + ((a[1] * b[1] + a[5] * b[5]) + (a[3] * b[3] + a[7] * b[7]));
 }
 
+/* In an order that is fixed, and suits vectors. */
+INLINE float add_up(const float *terms, ptrdiff_t n)
+{
+    float sums[N_LANES] = {0}, total = 0.0f;
+    for (; n >= N_LANES; n -= N_LANES, terms += N_LANES)
+        EACH_LANE sums[l] += terms[l];
+    for (int l = 0; l < N_LANES; l++)
+        total += sums[l] + (l < n ? terms[l] : 0.0f);
+    return total;
+}
+
 /* A row's tokens, and the tables that they point into. */
 typedef struct {
     Token *tokens;

@@ -41,6 +41,7 @@ cdef extern from "memory/lanes.h" nogil:
 
     void PREFETCH(const void* address)
     void accumulate(Gaussian* total, const Gaussian* belief, float weight)
+    float add_up(const float* terms, Py_ssize_t n)
     float weigh(const float* a, const float* b)
     void recall_tokens(const Workspace* work)
     void revise_tokens(const Workspace* work)

@@ -24,7 +24,7 @@ from koil._core.memory.lanes cimport N_LANES, Gaussian, Workspace, accumulate, w
 from koil._core.memory.ranks cimport Ranks
 from koil._core.memory.scout cimport Scout, SignalScout
 from koil._core.memory.signals cimport Signals
-from koil._core.memory.tokens cimport Family, tokenize
+from koil._core.memory.tokens cimport Tokenizer
 
 cpdef enum:
     EPOCH = 128  # rows between two fadings of a belief
@@ -145,7 +145,7 @@ cdef class Memory:
     cdef readonly Hedge hedge, blend
     cdef readonly int64_t n_rows
     cdef readonly object families  # the plan's, with the scout's choices
-    cdef Family[::1] family_table
+    cdef Tokenizer tokenizer
     cdef object plan
     cdef Py_ssize_t row_width, trace_width, row_cell, lanes_cell, learner_cell
     cdef const int64_t[:, ::1] copies
@@ -166,7 +166,7 @@ cdef class Memory:
         self.row_cell, self.lanes_cell = plan.row_cell, plan.lanes_cell
         self.learner_cell, self.copies = plan.learner_cell, plan.copies
         self.effect_cells, self.feature_cells = plan.effect_cells, plan.features
-        self.family_table = self.families = plan.families.copy()
+        self.families = plan.families.copy()
         self.recent = np.zeros((N_TYPICAL, plan.trace_width))
         self.row = np.zeros(plan.row_width)
         self.trace, self.spare = np.zeros((2, plan.trace_width))
@@ -207,6 +207,7 @@ cdef class Memory:
             plan.seated,
             SignalScout(self.beliefs, self.families, plan.signal_seats, plan.signals),
         )
+        self.tokenizer = Tokenizer(self.families)
         self.eagerness = plan.priors.eagerness
         self.shares = list(plan.blend.shares)
         self.hedge, self.blend = Hedge(plan.priors.hedge_rate), Hedge(plan.blend.rate)
@@ -291,13 +292,7 @@ cdef class Memory:
 
     cdef void recall(self, const double* trace) noexcept nogil:
         cdef Workspace* work = &self.beliefs.work
-        work.n_tokens = tokenize(
-            &self.family_table[0],
-            self.family_table.shape[0],
-            trace,
-            self.beliefs.directory,
-            work.tokens,
-        )
+        work.n_tokens = self.tokenizer.tokenize(trace, work.tokens)
         self.beliefs.recall(self.epoch(trace))
 
     cdef inline uint32_t epoch(self, const double* trace) noexcept nogil:
@@ -339,7 +334,8 @@ cdef class Memory:
                 if not is_recalled:
                     self.recall(trace)
                 self.beliefs.learn(self.epoch(trace), lesson.y, weight / share)
-                self.scout.learn(trace, row, self.epoch(trace), self.hedge.weights)
+                if self.scout.learn(trace, row, self.epoch(trace), self.hedge.weights):
+                    self.tokenizer.arrange()
         self.hedge.learn(trace + self.lanes_cell, lesson.y, weight)
 
     cdef inline void mix(self, const double* trace, double* scores) noexcept nogil:
@@ -522,6 +518,7 @@ cdef class Memory:
     def review_pairs(self):
         """Let the scout fill vacant seats now, as after a merge."""
         self.scout.review(self.n_rows // EPOCH, False)
+        self.tokenizer.arrange()
 
     def typical_traces(self):
         """A few traces from the last 3,000 rows; do not change them."""
@@ -584,6 +581,7 @@ cdef class Memory:
             self.clock.latest, self.clock.longest_step, self.clock.n_strays = clock
             self.signals.set_state(state["signals"])
             self.scout.signals.set_state(state["signal_scout"], self.scout.n_records)
+        self.tokenizer.arrange()
         self.beliefs.set_state(state["beliefs"])
         self.histories.set_state(state["histories"])
         self.ranks.set_state(state["ranks"], self.n_rows)

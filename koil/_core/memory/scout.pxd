@@ -1,5 +1,5 @@
 cimport cython
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from koil._core.memory.beliefs cimport Beliefs
 from koil._core.memory.tokens cimport Family
@@ -61,12 +61,14 @@ cdef class Scout:
     cdef uint32_t[:, ::1] codes
     cdef float[:, ::1] residuals, cells
     cdef uint32_t[::1] rows
-    cdef uint16_t[:, ::1] visits
-    cdef Py_ssize_t n_visits
+    # For each record in a pair's trial: its cell, the sums there, and its gain.
+    cdef uint32_t[::1] places
+    cdef float[:, ::1] earlier
+    cdef float[::1] savings
     cdef int64_t n_records, next_review, next_pair
     cdef double urge
 
-    cdef void learn(
+    cdef bint learn(
         self, const double* trace, uint32_t row, uint32_t epoch, const float* weights
     ) noexcept nogil
     cdef void take_back(self, uint32_t row) noexcept nogil

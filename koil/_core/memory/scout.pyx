@@ -9,7 +9,7 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
 from koil._core.memory.bits cimport mix
-from koil._core.memory.lanes cimport N_LANES, Workspace, weigh
+from koil._core.memory.lanes cimport N_LANES, Workspace, add_up, weigh
 from koil._core.memory.signals cimport N_SIGNALS, codes_in
 from koil._core.memory.tokens cimport HAT, LINE, NEVER, Part, key_of, read, read_signal
 
@@ -18,6 +18,7 @@ SIGNAL = np.dtype([("salt", "u8"), ("cell", "i4"), ("effect", "i4")])
 cdef enum:
     VACANT = -1
     CELL_BITS = 14
+    NO_CELL = 1 << CELL_BITS  # for a record in which a pair has no token
     FIRST_REVIEW = 256
     MOST_TRIED = 1024  # pairs in one review
     MOST_FINALISTS = 24
@@ -36,12 +37,6 @@ cdef double SIGNAL_PRECISION = 30, SIGNAL_LEAD = 2.5
 cdef struct Residual:
     float slope
     float curvature
-
-
-# A record in a pair's trial, and where its token's residuals are summed.
-cdef struct Visit:
-    uint16_t record
-    uint16_t cell
 
 
 @cython.final
@@ -79,16 +74,21 @@ cdef class Scout:
         self.codes = np.empty((len(candidates), N_RECORDS + PADDING), np.uint32)
         self.residuals = np.zeros((N_RECORDS, 2), np.float32)
         self.rows = np.zeros(N_RECORDS, np.uint32)
-        self.cells = np.zeros((1 << CELL_BITS, 2), np.float32)
-        self.visits = np.zeros((N_RECORDS, 2), np.uint16)
+        self.cells = np.zeros((NO_CELL + 1, 2), np.float32)
+        self.places = np.zeros(N_RECORDS, np.uint32)
+        self.earlier = np.zeros((N_RECORDS, 2), np.float32)
+        self.savings = np.zeros(N_RECORDS, np.float32)
         self.next_review = FIRST_REVIEW
         for seat, pair in enumerate(seated):
             self.seat(seat, pair)
 
-    cdef void learn(
+    cdef bint learn(
         self, const double* trace, uint32_t row, uint32_t epoch, const float* weights
     ) noexcept nogil:
-        """Take note of the lesson that the beliefs have just had."""
+        """Take note of the lesson that the beliefs have just had.
+
+        Return whether the seats have been reviewed.
+        """
         cdef const Workspace* work = &self.beliefs.work
         cdef double slope = weigh(work.surprise.slope, weights)
         cdef double curvature = weigh(work.surprise.curvature, weights)
@@ -97,16 +97,18 @@ cdef class Scout:
         if share < 1.0:
             self.urge += share
             if self.urge < 1.0:
-                return
+                return False
             self.urge -= 1.0
         slope, curvature = slope / share, curvature / share
 
         cdef Py_ssize_t i, seat, wait, place = self.n_records % N_RECORDS
+        cdef const Part* part
         cdef float unused
         self.residuals[place, 0], self.residuals[place, 1] = slope, curvature
         self.rows[place] = row
         for i in range(self.candidates.shape[0]):
-            self.codes[i, place] = read(&self.candidates[i].first, trace, &unused)
+            part = &self.candidates[i].first
+            self.codes[i, place] = read(part.reading, part, trace, &unused)
         for i in range(work.n_tokens - 1, -1, -1):
             seat = work.tokens[i].family - self.first_seat
             if seat < 0:
@@ -117,12 +119,15 @@ cdef class Scout:
             self.gains[seat] += mean * (slope + 0.5 * curvature * mean)
         self.signals.record(place, trace, &self.residuals[place, 0], weights)
         self.n_records += 1
-        if is_signals_turn(self.n_records):
+        cdef bint is_due = is_signals_turn(self.n_records)
+        if is_due:
             self.signals.review(&self.residuals[0, 0], self.n_records, epoch)
         if self.n_records >= self.next_review:
             wait = max(min(self.n_records, <int> N_RECORDS), self.n_records // 2)
             self.next_review = self.n_records + min(wait, 8 * N_RECORDS)
             self.review(epoch, True)
+            return True
+        return is_due
 
     cdef void take_back(self, uint32_t row) noexcept nogil:
         cdef Py_ssize_t i
@@ -179,30 +184,33 @@ cdef class Scout:
         cdef const uint32_t* second = &self.codes[self.pairs[pair, 1], 0]
         cdef const Residual* residuals = <Residual*> &self.residuals[0, 0]
         cdef Residual* cells = <Residual*> &self.cells[0, 0]
-        cdef Visit* visits = <Visit*> &self.visits[0, 0]
-        cdef Residual residual
-        cdef Residual* cell
-        cdef float mean, gain = 0.0
-        cdef Py_ssize_t i, n = 0
-        # The records that have a token are listed first, which takes no branch.
-        for i in range(min(self.n_records, <int> N_RECORDS)):
-            visits[n].record, visits[n].cell = i, cell_of(first[i], second[i])
-            n += (first[i] != 0) & (second[i] != 0)
+        cdef Residual* earlier = <Residual*> &self.earlier[0, 0]
+        cdef uint32_t* places = &self.places[0]
+        cdef float* savings = &self.savings[0]
+        cdef Py_ssize_t i, n = min(self.n_records, <int> N_RECORDS)
+        cdef Residual own, sums
+        cdef float mean
+        # Only the second loop has to go in order; the others are vectorised.
         for i in range(n):
-            residual, cell = residuals[visits[i].record], &cells[visits[i].cell]
-            mean = cell.slope / (cell.curvature + TRIAL_PRECISION)
-            gain += mean * (residual.slope - <float> 0.5 * residual.curvature * mean)
-            cell.slope += residual.slope
-            cell.curvature += residual.curvature
-        self.n_visits = n
-        return gain
+            places[i] = cell_of(first[i], second[i])
+        for i in range(n):
+            own, sums = residuals[i], cells[places[i]]
+            cells[places[i]] = Residual(
+                sums.slope + own.slope, sums.curvature + own.curvature
+            )
+            earlier[i] = sums
+        for i in range(n):
+            mean = earlier[i].slope / (earlier[i].curvature + TRIAL_PRECISION)
+            mean *= residuals[i].slope - <float> 0.5 * residuals[i].curvature * mean
+            savings[i] = mean if places[i] != NO_CELL else 0
+        return add_up(savings, n)
 
     cdef void empty_cells(self) noexcept nogil:
         cdef Residual* cells = <Residual*> &self.cells[0, 0]
-        cdef const Visit* visits = <Visit*> &self.visits[0, 0]
+        cdef const uint32_t* places = &self.places[0]
         cdef Py_ssize_t i
-        for i in range(self.n_visits):
-            cells[visits[i].cell] = Residual(0, 0)
+        for i in range(min(self.n_records, <int> N_RECORDS)):
+            cells[places[i]] = Residual(0, 0)
 
     cdef void catch_up(self, Py_ssize_t seat, uint32_t epoch) noexcept nogil:
         """Teach a new pair the records, and take what it explains out of them."""
@@ -218,7 +226,7 @@ cdef class Scout:
                 residual = &self.residuals[i, 0]
                 key = key_of(self.seats[seat].salt, first[i], second[i])
                 self.beliefs.add_evidence(key, epoch, residual[0], residual[1])
-                cell = &self.cells[cell_of(first[i], second[i]), 0]
+                cell = &self.cells[self.places[i], 0]
                 residual[0] -= residual[1] * (cell[0] / (cell[1] + TRIAL_PRECISION))
         self.empty_cells()
 
@@ -323,10 +331,10 @@ cdef double cross_validate(Histogram* folds) noexcept nogil:
 
 
 cdef inline bint is_signals_turn(int64_t n_records) noexcept nogil:
-    """At each doubling of the records, and then whenever half of them are new."""
-    if n_records < N_RECORDS:
-        return n_records >= 64 and not n_records & (n_records - 1)
-    return n_records % (N_RECORDS // 2) == 0
+    """Twice in each doubling of the records, and then whenever all of them are new."""
+    if n_records >= 2 * N_RECORDS:
+        return n_records % N_RECORDS == 0
+    return 48 <= n_records < 4 * (n_records & -n_records)
 
 
 @cython.final
@@ -455,14 +463,16 @@ cdef class SignalScout:
         self.seat(seat, signal, <float> centre, <float> (1.0 / spread))
 
         cdef const Family* family
+        cdef const Part* part
         cdef Py_ssize_t first
         cdef float weights[256]
         cdef uint32_t tokens[257]
         cdef uint64_t key
         for token in range(TOKENS_A_SIGNAL):
             family, first = &self.seats[TOKENS_A_SIGNAL * seat + token], 1
+            part = &family.first
             for code in range(1, 256):
-                tokens[code] = read_signal(&family.first, code, &weights[code])
+                tokens[code] = read_signal(part.reading, part, code, &weights[code])
             tokens[256] = 0
             for code in range(1, 256):
                 if tokens[code] == tokens[code + 1]:
@@ -544,5 +554,7 @@ cdef Py_ssize_t weakest_seat(
     return weakest
 
 
-cdef inline Py_ssize_t cell_of(uint32_t first, uint32_t second) noexcept nogil:
-    return <uint32_t> ((first * 0x85EBCA6BU ^ second) * 0x9E3779B1U) >> (32 - CELL_BITS)
+cdef inline uint32_t cell_of(uint32_t first, uint32_t second) noexcept nogil:
+    cdef uint32_t mixed = (first * 0x85EBCA6BU ^ second) * 0x9E3779B1U
+    # Every code is odd, but for the 0 that stands for none.
+    return mixed >> (32 - CELL_BITS) if first & second else <uint32_t> NO_CELL

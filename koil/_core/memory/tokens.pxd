@@ -1,8 +1,8 @@
+cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 from koil._core.memory.bits cimport bits_of, mix
-from koil._core.memory.directory cimport Directory
 from koil._core.memory.lanes cimport Token
 from koil._core.memory.signals cimport codes_in
 
@@ -48,11 +48,11 @@ cdef inline uint32_t code_of(int64_t step) noexcept nogil:
 
 
 cdef inline uint32_t read_signal(
-    const Part* part, int signal, float* weight
+    int reading, const Part* part, int signal, float* weight
 ) noexcept nogil:
     cdef float x = (signal - part.centre) * part.gain
     cdef int step = 0
-    if part.reading == HAT:
+    if reading == HAT:
         step = <int> x
         x = <float> (1.0 - fabs(2.0 * (x - step) - 1.0))
     weight[0] = x
@@ -60,34 +60,37 @@ cdef inline uint32_t read_signal(
 
 
 cdef inline uint32_t read(
-    const Part* part, const double* trace, float* weight
+    int reading, const Part* part, const double* trace, float* weight
 ) noexcept nogil:
-    """A code for what the part finds in its cell; 0 if there is to be no token."""
+    """A code for what the part finds in its cell; 0 if there is to be no token.
+
+    `reading` is the part's. Where it is a constant, the other branches compile away.
+    """
     cdef double x = trace[part.cell]
     cdef int64_t step = 0
-    if part.reading == VALUE:
+    if reading == VALUE:
         step = <int64_t> bits_of(x)
-    elif part.reading == MAGNITUDE:
+    elif reading == MAGNITUDE:
         step = <int64_t> (bits_of(x) >> (52 - part.size))
-    elif part.reading == ALWAYS:
+    elif reading == ALWAYS:
         pass
-    elif part.reading >= LINE:
-        return read_signal(part, codes_in(x) >> 8 * part.start & 255, weight)
+    elif reading >= LINE:
+        return read_signal(reading, part, codes_in(x) >> 8 * part.start & 255, weight)
     elif not 0.0 <= x < 1e15:  # missing: ranks, phases and facts are all within
         return 0
-    elif part.reading == BITS:
+    elif reading == BITS:
         step = (<int64_t> x >> part.start) & ((1 << part.size) - 1)
         return code_of(step) * (step != 0)  # a branch could not be foreseen
-    elif part.reading == SLOPE:
+    elif reading == SLOPE:
         weight[0] = <float> (2.0 * x - 1.0)
-    elif part.reading == TAIL:
+    elif reading == TAIL:
         step, weight[0] = x > 0.5, <float> (64.0 * fabs(x - 0.5) - 31.0)
         if weight[0] <= 0:
             return 0
     else:
         x *= part.size
         step = <int64_t> x
-        if part.reading == TENT:
+        if reading == TENT:
             weight[0] = <float> (1.0 - fabs(2.0 * (x - step) - 1.0))
     return code_of(step)
 
@@ -98,10 +101,25 @@ cdef inline uint64_t key_of(
     return mix(salt, <uint64_t> first << 32 | second)
 
 
-cdef Py_ssize_t tokenize(
-    const Family* families,
-    Py_ssize_t n_families,
-    const double* trace,
-    Directory directory,
-    Token* tokens,
-) noexcept nogil
+# A copy of a part, and which of the tokenizer's findings it makes.
+cdef struct Task:
+    Part part
+    int32_t finding
+
+
+cdef struct Finding:
+    uint32_t code
+    float weight
+
+
+@cython.final
+cdef class Tokenizer:
+    cdef const Family[::1] families
+    cdef Task[::1] tasks  # in order of reading
+    cdef Py_ssize_t starts[<int> HAT + 2]  # of each reading's tasks
+    cdef Finding[:, ::1] findings  # of each family's two parts
+    cdef int32_t[::1] live  # the families that are not vacant
+    cdef Py_ssize_t n_live
+
+    cdef void arrange(self) noexcept nogil
+    cdef Py_ssize_t tokenize(self, const double* trace, Token* tokens) noexcept nogil
