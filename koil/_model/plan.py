@@ -146,7 +146,6 @@ class Plan:
             _CODES if field.role in NUMERIC else self._add_effect(field)
             for field in fields[new.start : new.stop]
         ]
-        self._is_entity = self.survey.entities(new.stop)
         features = {i: self._add_features(fields[i]) for i in new}
         self._numbers += [cell for cells in features.values() for cell in cells]
         if is_first:
@@ -221,7 +220,7 @@ class Plan:
         return cell
 
     def _add_value(self, index: int, cell: int, prior: Prior, effect: int) -> None:
-        prior = self.priors.name if self._is_entity[index] else prior
+        prior = self.priors.name if self.survey.is_entity[index] else prior
         usual = cell, self.survey.usual[index]
         name = self.survey.fields[index].name
         self._add_family(name, prior, effect, Part(Reading.VALUE, cell), usual=usual)
@@ -403,7 +402,7 @@ class Plan:
 
     def _add_candidate(self, index: int, part: Part, book: str | None = "") -> None:
         """Offer a part to the scout, to be paired with others."""
-        if self._is_entity[index] and part.reading == Reading.VALUE:
+        if self.survey.is_entity[index] and part.reading == Reading.VALUE:
             standing = 0
         else:
             standing = 1 if self.survey.n_values[index] > 1 else 2

@@ -26,7 +26,7 @@ _TWINS_SHARE = 0.3
 _COPY_SHARE = 1.02
 _LEAST_SPREAD = 0.1
 _WEAK_TIE, _STRONG_TIE, _CERTAIN_TIE = 0.15, 0.3, 0.6
-_LEAST_BURSTS, _MOST_BURSTS = 0.002, 0.5  # shares of near rows that repeat a value
+_BURSTY, _DATED = 0.002, 0.5  # the clustering of a host's name, and of a weekday's
 _MOST_TRACKS = {Kind.COUNTS: 6, Kind.SUMS: 3, Kind.DISTINCT: 8, Kind.COURSE: 64}
 _FEW_COURSES = 12  # from which only the first subject gets more
 _MOST_NAMES, _MOST_NUMBERS = 32, 256  # that are looked at
@@ -46,6 +46,10 @@ class Survey:
         Whether a field is a category, or whole numbers that look like one.
     is_name : ndarray
         Whether a field names entities: it is a label, of many values.
+    is_entity : ndarray
+        Whether it is a name, or a label whose numbers are followed, as of 20 machines.
+        An entity's run of positives may be over before their labels come, so some
+        lanes do not put it down to the entity.
     amounts, units : ndarray
         The fields to compare with an entity's usual values, and their typical sizes.
     twins : ndarray
@@ -67,6 +71,7 @@ class Survey:
     usual: Floats
     is_label: Flags
     is_name: Flags
+    is_entity: Flags
     amounts: Integers
     units: Floats
     twins: Integers
@@ -111,6 +116,7 @@ class Survey:
             usual,
             is_label,
             is_name,
+            is_entity=is_name,
             amounts=np.array(amounts[:N_AMOUNTS], np.int64),
             units=np.array([units[i] for i in amounts[:N_AMOUNTS]]),
             twins=_twins(names),
@@ -119,24 +125,18 @@ class Survey:
             pace=_pace(fields, sample),
             is_plain=all(field.role is Role.NUMBER for field in fields),
         )
-        return replace(survey, tracks=_choose_tracks(survey, sample))
+        tracks, is_entity = _choose_tracks(survey, sample), is_name.copy()
+        for i in {i for i, kind, _ in tracks.tolist() if kind == Kind.COURSE}:
+            is_entity[i] |= (
+                is_label[i] and _clustering(sample[:, fields[i].start]) < _DATED
+            )
+        return replace(survey, tracks=tracks, is_entity=is_entity)
 
     @property
     def may_name(self) -> Flags:
         """Names, and whole numbers of very many values: IDs may look like counts."""
         is_code = np.array([field.role is Role.CODE for field in self.fields])
         return self.is_name | is_code & (self.n_values > _VERY_MANY) & self.has_signals
-
-    def entities(self, n_fields: int) -> Flags:
-        """Names, and labels whose numbers among the first `n_fields` are followed.
-
-        A fault gives one of 20 machines a run of positives, which is over before the
-        labels come. So some lanes must not put it down to the machine.
-        """
-        subjects, kinds, others = self.tracks.T
-        followed = subjects[(kinds == int(Kind.COURSE)) & (others < n_fields)]
-        is_followed = np.bincount(followed, minlength=len(self.fields)) > 0
-        return self.is_name | self.is_label & is_followed
 
     def grown(self, fields: Sequence[Field], sample: Floats) -> Self:
         """With more fields, of which a short sample may show next to nothing."""
@@ -159,6 +159,7 @@ class Survey:
             usual=np.append(self.usual, other.usual[places]),
             is_label=np.append(self.is_label, other.is_label[places]),
             is_name=np.append(self.is_name, other.is_name[places]),
+            is_entity=np.append(self.is_entity, other.is_entity[places]),
             stages=np.append(self.stages, len(self.fields) + len(fields)),
         )
         if not self.has_signals:
@@ -186,6 +187,7 @@ class Survey:
             raise ValueError("The saved 'fields' are impossible.")
         format_2: State = {
             "is_label": np.zeros(n_fields, bool),
+            "is_entity": state["is_name"],
             "units": np.ones(len(state["amounts"])),
             "tracks": np.zeros((0, 3), np.int64),
             "stages": np.array([n_fields]),
@@ -206,6 +208,7 @@ class Survey:
             usual,
             read_array(state, "is_label", (n_fields,), bool),
             read_array(state, "is_name", (n_fields,), bool),
+            read_array(state, "is_entity", (n_fields,), bool),
             amounts=read_list("amounts"),
             units=read_sizes(state, "units", (len(state["amounts"]),)),
             twins=read_list("twins"),
@@ -274,14 +277,13 @@ def _are_labels(ordered: Floats, values: Floats, counts: Integers, many: int) ->
     return len(counts) > 4 * many and bool(middle - low > 0.15 * (high - low))
 
 
-def _is_bursty(cells: Floats) -> bool:
-    """Whether near rows share a value more than by chance, but less than dates do."""
-    counts = np.unique(cells[np.isfinite(cells)], return_counts=True)[1]
+def _clustering(cells: Floats) -> float:
+    """The share of near rows with the same value, less what chance could give."""
+    counts = np.unique(cells, return_counts=True, equal_nan=False)[1]
     chance = counts @ (counts - 1) / len(cells) ** 2
     repeats = np.concatenate([cells[lag:] == cells[:-lag] for lag in range(1, 9)])
-    doubt = 4 * np.sqrt(chance / max(len(repeats), 1))
-    share = repeats.sum() / max(len(repeats), 1)
-    return bool(chance + max(doubt, _LEAST_BURSTS) < share < _MOST_BURSTS)
+    n = max(len(repeats), 1)
+    return float(repeats.sum() / n - chance - 4 * np.sqrt(chance / n))
 
 
 def _spread(ordered: Floats) -> float:
@@ -332,16 +334,15 @@ def _choose_tracks(survey: Survey, sample: Floats | None) -> Integers:
     if sample is not None:
         names = _without_copies(names[:_MOST_NAMES], fields, sample)
         ties = _ties(survey, names, numbers, sample)
-        # Whole numbers that come in bursts are as good as categories, as a host's are.
-        names.sort(
-            key=lambda i: (
-                not (
-                    is_sure[i]
-                    if fields[i].role is Role.CATEGORY
-                    else is_likely[i] and _is_bursty(sample[:, fields[i].start])
-                )
-            )
-        )
+
+        def is_favoured(i: int) -> bool:
+            """A category; or whole numbers that come in bursts, as a host's do."""
+            if fields[i].role is Role.CATEGORY:
+                return bool(is_sure[i])
+            cells = sample[:, fields[i].start]
+            return bool(is_likely[i]) and _BURSTY < _clustering(cells) < _DATED
+
+        names.sort(key=is_favoured, reverse=True)
 
     # The entities that matter most are those whose numbers are their own.
     standing = {

@@ -18,7 +18,7 @@ from koil._core.memory.signals import CODING, LABEL_SCALES, TIME_SCALES, Kind
 from koil._core.memory.tokens import Reading
 
 EPOCH = 128
-EARLY_REVIEWS = {size << k for size in (48, 64) for k in range(8)}  # of signals
+EARLY_REVIEWS = {size << k for size in (48, 64) for k in range(7)}  # of signals
 NEVER, ALWAYS, VALUE, MAGNITUDE, STEP, SLOPE, TENT, TAIL, BITS, WORDS, LINE, HAT = (
     reading.value for reading in Reading.__members__.values()
 )
@@ -474,7 +474,7 @@ class Scout:
                 self.gains[family] += m * (q + r * m / 2)
         self.signals.learn(tokens, means, q, r)
         n = len(self.records)
-        if n in EARLY_REVIEWS or n % 4096 == 0:
+        if n in EARLY_REVIEWS or n % 2048 == 0:
             self.signals.review(self.records[-4096:], epoch)
         if len(self.records) == self.next_review:
             self.next_review += min(max(min(n, 4096), n // 2), 32768)

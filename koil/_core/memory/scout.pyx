@@ -331,9 +331,9 @@ cdef double cross_validate(Histogram* folds) noexcept nogil:
 
 
 cdef inline bint is_signals_turn(int64_t n_records) noexcept nogil:
-    """Twice in each doubling of the records, and then whenever all of them are new."""
-    if n_records >= 2 * N_RECORDS:
-        return n_records % N_RECORDS == 0
+    """Twice in each doubling of the records, and then whenever half of them are new."""
+    if n_records >= N_RECORDS:
+        return n_records % (N_RECORDS // 2) == 0
     return 48 <= n_records < 4 * (n_records & -n_records)
 
 

@@ -79,7 +79,9 @@ cdef class Signals:
 
     cdef void describe(self, double* trace) noexcept nogil
     cdef void foresee(self, const double* trace, bint is_next) noexcept nogil
-    cdef void draft(self, Py_ssize_t i, const double* trace) noexcept nogil
+    cdef void draft(
+        self, Py_ssize_t i, const double* trace, uint32_t tick
+    ) noexcept nogil
     cdef void read_rates(self, const Header* header, float* out) noexcept nogil
     cdef void observe(self, const double* trace) noexcept nogil
     cdef void note(self, const double* trace, int y, bint undo) noexcept nogil

@@ -60,8 +60,10 @@ CODING = np.array(
 cdef enum:
     HEADER_FLOATS = 6
     N_LABEL_SCALES = 3
+    FEW_RECORDS = 256  # stay in the cache by themselves
 
-cdef float[N_LABEL_SCALES] LABEL_FADING = [1 / scale for scale in LABEL_SCALES]
+# For the negatives and then the positives, padded to a vector.
+cdef float[N_LANES] LABEL_FADING = [1 / scale for scale in LABEL_SCALES] * 2 + [0, 0]
 # The shares of a new value in an entity's means and its noise, once it has had many.
 cdef float FAST = 1 / 4.0, MEDIUM = 1 / 24.0, SLOW = 1 / 200.0, NOISE = 1 / 48.0
 # In events: how much the stream's noise and rate count beside an entity's own.
@@ -84,27 +86,41 @@ cdef inline float share_of(float x, float other) noexcept nogil:
     return (x - other) / (fabsf(x) + fabsf(other) + TINY)
 
 
+# What an entity's `count`th value weighs in each of its means.
+cdef struct Shares:
+    float count
+    float fast
+    float medium
+    float slow
+    float noise
+
+
+cdef inline Shares shares_at(float count) noexcept nogil:
+    cdef float even = ONE / count, noise = max(ONE / max(count - 1, ONE), NOISE)
+    return Shares(count, max(even, FAST), max(even, MEDIUM), max(even, SLOW), noise)
+
+
 cdef inline float follow(
-    Means* means, float x, float rank, float count, float pooled, float* out
+    Means* means, float x, float rank, const Shares* shares, float pooled, float* out
 ) noexcept nogil:
-    """Move the means on to `x`, the `count`th value; return the step, or -1."""
+    """Move the means on to `x`; return the step, or -1."""
     if means.rank == 0:
         means[0] = Means(x, x, x, x, 0, rank)
         return -1
-    cdef float step = fabsf(x - means.last), first = ONE / count, scale
-    scale = (count - 2) * means.noise + POOLED_NOISE * pooled
-    scale = (count - 2 + POOLED_NOISE) / (scale + TINY)
+    cdef float step = fabsf(x - means.last), n_steps = shares.count - 2, scale
+    scale = n_steps * means.noise + POOLED_NOISE * pooled
+    scale = (n_steps + POOLED_NOISE) / (scale + TINY)
     out[<int> FROM_LAST] = share_of(x, means.last)
     out[<int> FROM_USUAL] = share_of(x, means.medium)
     out[<int> JUMP] = (x - means.medium) * scale
     out[<int> LEVEL] = means.rank
-    means.fast += max(first, FAST) * (x - means.fast)
+    means.fast += shares.fast * (x - means.fast)
     out[<int> DRIFT] = (means.fast - means.medium) * scale
     out[<int> CREEP] = (means.fast - means.slow) * scale
-    means.medium += max(first, MEDIUM) * (x - means.medium)
-    means.slow += max(first, SLOW) * (x - means.slow)
-    means.rank += max(first, MEDIUM) * (rank - means.rank)
-    means.noise += max(ONE / max(count - 1, ONE), NOISE) * (step - means.noise)
+    means.medium += shares.medium * (x - means.medium)
+    means.slow += shares.slow * (x - means.slow)
+    means.rank += shares.medium * (rank - means.rank)
+    means.noise += shares.noise * (step - means.noise)
     means.last = x
     return step
 
@@ -143,12 +159,13 @@ cdef class Signals:
         cdef int64_t cell
         if not n:
             return
+        cdef uint32_t tick = <uint32_t> whole_below(trace[self.time_cell] / self.beat)
         for i in range(n):
             self.values[i] = NAN
         for i in range(self.subjects.shape[0]):
             self.keys[i] = key_in(&self.subjects[i], trace)
             if self.keys[i]:
-                self.draft(i, trace)
+                self.draft(i, trace, tick)
         if self.is_wide:
             encode_signals_wide(&self.codes[0], &self.values[0], &self.coding[0, 0], n)
         else:
@@ -164,6 +181,8 @@ cdef class Signals:
         cdef Py_ssize_t i, j, slot
         cdef const Subject* subject
         cdef uint64_t key
+        if self.directory.size < FEW_RECORDS:
+            return
         for i in range(self.subjects.shape[0]):
             subject = &self.subjects[i]
             key = key_in(subject, trace)
@@ -178,7 +197,9 @@ cdef class Signals:
                 if self.tracks[j].kind == DISTINCT:
                     PREFETCH(place_of(self, subject, j, key, trace))
 
-    cdef void draft(self, Py_ssize_t i, const double* trace) noexcept nogil:
+    cdef void draft(
+        self, Py_ssize_t i, const double* trace, uint32_t tick
+    ) noexcept nogil:
         """An entity's record as it will be after this row, and the row's signals."""
         cdef const Subject* subject = &self.subjects[i]
         cdef Header* header = <Header*> &self.drafts[i, 0]
@@ -191,7 +212,7 @@ cdef class Signals:
         cdef float left[N_LANES]
         cdef float age, amount
         cdef Sighting ours, last
-        cdef uint32_t tick = <uint32_t> whole_below(now / self.beat)
+        cdef Shares shares
 
         self.slots[i] = self.directory.find(self.keys[i])
         if self.slots[i] == ABSENT:
@@ -203,6 +224,7 @@ cdef class Signals:
         keep_each(kept, self.fading, age)
         header.seen = now
         header.count += 1
+        shares = shares_at(header.count)
 
         state = <float*> (header + 1)
         for j in range(subject.first_track, subject.first_track + subject.n_tracks):
@@ -215,7 +237,7 @@ cdef class Signals:
                         <Means*> state,
                         <float> x,
                         <float> trace[track.rank],
-                        header.count,
+                        &shares,
                         self.noises[j],
                         out,
                     )
@@ -287,7 +309,8 @@ cdef class Signals:
         cdef Py_ssize_t i, k, slot
         cdef Header* header
         cdef float* counts
-        cdef float age, kept, added
+        cdef float kept[N_LANES]
+        cdef float age
         cdef uint64_t key
         self.last_labelled = max(self.last_labelled, row)
         self.n_labels = max(self.n_labels + sign, 0.0)
@@ -301,15 +324,13 @@ cdef class Signals:
             header = <Header*> &self.table[slot, 0]
             counts = <float*> (header + 1) + N_SIGNALS
             age = <float> min(fabs(row - header.labelled), 1e9)
+            keep_each(kept, LABEL_FADING, age)
+            if row > header.labelled:
+                for k in range(N_SIGNALS):
+                    counts[k], kept[k] = counts[k] * kept[k], 1
+            counts += N_LABEL_SCALES * y
             for k in range(N_LABEL_SCALES):
-                kept, added = kept_after(age * LABEL_FADING[k]), <float> sign
-                if row > header.labelled:
-                    counts[k] *= kept
-                    counts[N_LABEL_SCALES + k] *= kept
-                else:
-                    added *= kept
-                added += counts[N_LABEL_SCALES * y + k]
-                counts[N_LABEL_SCALES * y + k] = max(added, 0)
+                counts[k] = max(counts[k] + <float> sign * kept[k], 0)
             header.labelled = max(header.labelled, row)
 
     def get_state(self):
