@@ -23,7 +23,7 @@ _N_LANES = len(BIAS.spans)
 _BELIEF_BYTES = 2 * 4 * _N_LANES + BYTES_A_SLOT
 _HISTORY_BYTES = HISTORY.itemsize + BYTES_A_SLOT
 _MOST_ENTITIES, _MOST_CANDIDATES = 16, 64
-_MOST_PAIRS, _MOST_SIGNALS = 36, 12  # that have seats at one time
+_MOST_PAIRS, _MOST_SIGNALS = 36, 9  # that have seats at one time
 _FEW = 12  # values, up to which whole numbers are paired by value
 _DAY, _WEEK = 86_400, 604_800
 _PAIRS, _CODES = 1, 2  # effects that no one column owns
@@ -414,6 +414,8 @@ class Plan:
         self.candidates = np.array([candidate for _, candidate in chosen], FAMILY)
         seconds, firsts = np.tril_indices(len(chosen), -1)
         self.pairs = np.column_stack([firsts, seconds]).astype(np.int64)
+        # A review tries so many pairs, and the next one goes on from there.
+        self.n_tried = min(len(self.pairs), 512 if self.survey.has_signals else 1024)
         is_name = np.array([standing == 0 for standing, _ in chosen], bool)
         self.pair_variances = np.where(
             (is_name[firsts] | is_name[seconds])[:, None],

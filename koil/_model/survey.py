@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, product
+from itertools import combinations, filterfalse, product
 from typing import Self
 
 import numpy as np
@@ -119,7 +119,7 @@ class Survey:
             is_entity=is_name,
             amounts=np.array(amounts[:N_AMOUNTS], np.int64),
             units=np.array([units[i] for i in amounts[:N_AMOUNTS]]),
-            twins=_twins(names),
+            twins=_twins(names, fields, sample),
             tracks=np.zeros((0, 3), np.int64),
             stages=np.array([len(fields)], np.int64),
             pace=_pace(fields, sample),
@@ -303,14 +303,23 @@ def _pace(fields: Sequence[Field], sample: Floats) -> float:
 # Fields together
 
 
-def _twins(names: Mapping[int, Floats]) -> Integers:
+def _twins(
+    names: Mapping[int, Floats], fields: Sequence[Field], sample: Floats
+) -> Integers:
     def overlap(pair: tuple[int, int]) -> float:
         first, second = names[pair[0]], names[pair[1]]
         shared = np.intersect1d(first, second, assume_unique=True)
         return len(shared) / max(len(first), len(second))
 
-    best = max(combinations(list(names)[:12], 2), key=overlap, default=None)
-    return np.array(best if best and overlap(best) > _TWINS_SHARE else [], np.int64)
+    def go_together(pair: tuple[int, int]) -> bool:
+        """As the times of leaving and arriving do, which share values but name no one."""
+        first, second = (_ranks(sample[:, fields[i].start]) for i in pair)
+        are_numbers = all(fields[i].role is Role.CODE for i in pair)
+        return are_numbers and np.corrcoef(first, second)[0, 1] > _CERTAIN_TIE
+
+    pairs = [p for p in combinations(list(names)[:12], 2) if overlap(p) > _TWINS_SHARE]
+    best = max(filterfalse(go_together, pairs), key=overlap, default=())
+    return np.array(best, np.int64)
 
 
 def _choose_tracks(survey: Survey, sample: Floats | None) -> Integers:

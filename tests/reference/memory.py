@@ -437,7 +437,7 @@ class SignalScout:
 
 
 class Scout:
-    """It tries every pair in each review, as the compiled one does up to 1,024."""
+    """It tries every pair in each review, as the compiled one does up to 512."""
 
     def __init__(self, plan, families, beliefs):
         self.candidates, self.pairs = plan.candidates.tolist(), plan.pairs.tolist()

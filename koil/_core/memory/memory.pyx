@@ -205,6 +205,7 @@ cdef class Memory:
             plan.pairs,
             plan.pair_variances,
             plan.seated,
+            plan.n_tried,
             SignalScout(self.beliefs, self.families, plan.signal_seats, plan.signals),
         )
         self.tokenizer = Tokenizer(self.families)

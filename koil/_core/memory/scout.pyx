@@ -20,7 +20,6 @@ cdef enum:
     CELL_BITS = 14
     NO_CELL = 1 << CELL_BITS  # for a record in which a pair has no token
     FIRST_REVIEW = 256
-    MOST_TRIED = 1024  # pairs in one review
     MOST_FINALISTS = 24
     PADDING = 16  # or else a record's codes would compete for one set of the cache
     N_FOLDS = 6
@@ -57,12 +56,22 @@ cdef class Scout:
         Each pair's first prior.
     seated : ndarray
         Each seat's first pair, or -1.
+    n_tried : int
+        The pairs in one review.
     signals : SignalScout
         It shares the records.
     """
 
     def __init__(
-        self, Beliefs beliefs, families, candidates, pairs, variances, seated, signals
+        self,
+        Beliefs beliefs,
+        families,
+        candidates,
+        pairs,
+        variances,
+        seated,
+        n_tried,
+        signals,
     ):
         self.signals = signals
         self.variances = np.array(variances, np.float32)
@@ -70,7 +79,7 @@ cdef class Scout:
         self.first_seat = len(families) - len(seated)
         self.seats = families[self.first_seat:]
         self.seated, self.gains = np.array(seated), np.zeros(len(seated))
-        self.promises = np.zeros(min(len(pairs), <int> MOST_TRIED))
+        self.promises = np.zeros(n_tried)
         self.codes = np.empty((len(candidates), N_RECORDS + PADDING), np.uint32)
         self.residuals = np.zeros((N_RECORDS, 2), np.float32)
         self.rows = np.zeros(N_RECORDS, np.uint32)
