@@ -379,6 +379,7 @@ class SignalScout:
 
     def review(self, records, epoch):
         free = set(range(len(self.plan.signals))) - set(self.seated.values())
+        lead = 2.5 if len(records).bit_count() == 1 else 8
         trials = [(-self.try_out(signal, records), signal) for signal in free]
         for seat, gain in self.gains.items():
             if gain < (0.25 if len(records) >= 4096 else -2):
@@ -388,7 +389,7 @@ class SignalScout:
                 self.seated, key=lambda s: (self.seated[s] is not None, self.gains[s])
             )
             left = self.try_out(signal, records)
-            if min(-promise, left) > max(self.gains[seat], 0) + 2.5:
+            if min(-promise, left) > max(self.gains[seat], 0) + lead:
                 self.catch_up(seat, signal, records, epoch)
                 self.gains[seat] = left
 

@@ -31,6 +31,8 @@ cdef float TRIAL_PRECISION = 100
 cdef double LEAST_LEAD = 0.5, MOST_HARM = 2.0, LEAST_USE = 0.25
 # The same for signals, which have few tokens, and of which hundreds are tried.
 cdef double SIGNAL_PRECISION = 30, SIGNAL_LEAD = 2.5
+# Between two doublings of the records. Each further look gives luck another chance.
+cdef double HASTY_LEAD = 8.0
 
 
 cdef struct Residual:
@@ -396,8 +398,8 @@ cdef class SignalScout:
     cdef void review(
         self, float* residuals, int64_t n_records, uint32_t epoch
     ) noexcept nogil:
-        cdef Py_ssize_t i, seat, best
-        cdef double promise, needed
+        cdef Py_ssize_t i, seat, best, n = min(n_records, <int> N_RECORDS)
+        cdef double promise, needed, lead = HASTY_LEAD if n & (n - 1) else SIGNAL_LEAD
         cdef double again[N_SIGNALS]
         if not self.signals.shape[0]:
             return
@@ -415,7 +417,7 @@ cdef class SignalScout:
                 if self.promises[i] > self.promises[best]:
                     best = i
             seat = weakest_seat(self.seated, self.gains)
-            needed = max(self.gains[seat], 0.0) + SIGNAL_LEAD
+            needed = max(self.gains[seat], 0.0) + lead
             if self.promises[best] <= needed:
                 break
             # Those seated before it may have explained what it would.
@@ -423,7 +425,7 @@ cdef class SignalScout:
             promise, self.promises[best] = again[best % N_SIGNALS], 0.0
             if promise > needed:
                 self.seated[seat] = best
-                self.catch_up(seat, residuals, min(n_records, <int> N_RECORDS), epoch)
+                self.catch_up(seat, residuals, n, epoch)
                 self.gains[seat] = promise
 
     cdef void try_out(
