@@ -312,7 +312,7 @@ def _twins(
         return len(shared) / max(len(first), len(second))
 
     def go_together(pair: tuple[int, int]) -> bool:
-        """As the times of leaving and arriving do, which share values but name no one."""
+        """As times of leaving and arriving do, which share values but name no one."""
         first, second = (_ranks(sample[:, fields[i].start]) for i in pair)
         are_numbers = all(fields[i].role is Role.CODE for i in pair)
         return are_numbers and np.corrcoef(first, second)[0, 1] > _CERTAIN_TIE

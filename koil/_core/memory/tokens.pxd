@@ -101,25 +101,36 @@ cdef inline uint64_t key_of(
     return mix(salt, <uint64_t> first << 32 | second)
 
 
-# A copy of a part, and which of the tokenizer's findings it makes.
-cdef struct Task:
-    Part part
-    int32_t finding
-
-
 cdef struct Finding:
     uint32_t code
     float weight
 
 
+# What it takes to make a token of a family that is not vacant.
+cdef struct Draft:
+    uint64_t salt
+    double usual
+    int32_t usual_cell
+    int32_t is_words
+    int32_t family
+    int32_t effect
+    Finding first
+    Finding second
+
+
+cdef struct Task:
+    Part part
+    Finding* finding
+
+
 @cython.final
 cdef class Tokenizer:
     cdef const Family[::1] families
-    cdef Task[::1] tasks  # in order of reading
+    cdef object room  # owns the next two
+    cdef Draft* drafts
+    cdef Task* tasks  # in order of reading
+    cdef Py_ssize_t n_drafts
     cdef Py_ssize_t starts[<int> HAT + 2]  # of each reading's tasks
-    cdef Finding[:, ::1] findings  # of each family's two parts
-    cdef int32_t[::1] live  # the families that are not vacant
-    cdef Py_ssize_t n_live
 
     cdef void arrange(self) noexcept nogil
     cdef Py_ssize_t tokenize(self, const double* trace, Token* tokens) noexcept nogil

@@ -19,8 +19,9 @@ FAMILY = np.dtype(
         ("usual", "f8"),
     ]
 )
-TASK = np.dtype([("part", PART), ("finding", "i4")])
-FINDING = np.dtype([("code", "u4"), ("weight", "f4")])
+
+# What ALWAYS finds, and a second part that is NEVER.
+cdef Finding CONSTANT = Finding(1, 1.0)
 
 
 @cython.final
@@ -32,32 +33,37 @@ cdef class Tokenizer:
 
     def __init__(self, families):
         self.families = families
-        self.tasks = np.zeros(2 * len(families), TASK)
-        self.findings = np.zeros((len(families), 2), FINDING)
-        self.live = np.zeros(len(families), np.int32)
+        self.room = np.empty((len(families), sizeof(Draft) + 2 * sizeof(Task)), "u1")
+        self.drafts = <Draft*> <size_t> self.room.ctypes.data
+        self.tasks = <Task*> (self.drafts + len(families))
         self.arrange()
 
     cdef void arrange(self) noexcept nogil:
-        cdef Py_ssize_t i, n = 0
+        cdef Py_ssize_t i, n_tasks = 0
         cdef int reading
         cdef const Family* family
-        self.n_live = 0
+        cdef Draft* draft = self.drafts
         for i in range(self.families.shape[0]):
-            # What ALWAYS finds, and a second part that is NEVER.
-            self.findings[i, 0] = self.findings[i, 1] = Finding(1, 1.0)
-            self.live[self.n_live] = i
-            self.n_live += self.families[i].first.reading != NEVER
-        for reading in range(<int> ALWAYS, <int> HAT + 1):
-            self.starts[reading] = n
-            for i in range(self.n_live):
-                family = &self.families[self.live[i]]
+            family = &self.families[i]
+            draft.salt, draft.family, draft.effect = family.salt, i, family.effect
+            draft.usual_cell, draft.usual = family.usual_cell, family.usual
+            draft.is_words = family.first.reading == WORDS
+            draft.first = draft.second = CONSTANT
+            draft += family.first.reading != NEVER
+        self.n_drafts = draft - self.drafts
+
+        for reading in range(<int> VALUE, <int> HAT + 1):
+            self.starts[reading] = n_tasks
+            for i in range(self.n_drafts):
+                draft = &self.drafts[i]
+                family = &self.families[draft.family]
                 if family.first.reading == reading:
-                    self.tasks[n] = Task(family.first, 2 * self.live[i])
-                    n += 1
+                    self.tasks[n_tasks] = Task(family.first, &draft.first)
+                    n_tasks += 1
                 if family.second.reading == reading:
-                    self.tasks[n] = Task(family.second, 2 * self.live[i] + 1)
-                    n += 1
-        self.starts[<int> HAT + 1] = n
+                    self.tasks[n_tasks] = Task(family.second, &draft.second)
+                    n_tasks += 1
+        self.starts[<int> HAT + 1] = n_tasks
 
     cdef Py_ssize_t tokenize(self, const double* trace, Token* tokens) noexcept nogil:
         read_all(self, VALUE, trace)
@@ -70,44 +76,43 @@ cdef class Tokenizer:
         read_all(self, LINE, trace)
         read_all(self, HAT, trace)
 
-        cdef const Family* families = &self.families[0]
-        cdef const Finding* findings = &self.findings[0, 0]
-        cdef const int32_t* live = &self.live[0]
-        cdef const Family* family
+        cdef const Draft* drafts = self.drafts
+        cdef const Draft* draft
         cdef Token* token = tokens
         cdef uint32_t first, second
-        cdef Py_ssize_t i, j
-        for j in range(self.n_live):
-            i = live[j]
-            family = &families[i]
-            if trace[family.usual_cell] == family.usual:
+        cdef Py_ssize_t i
+        for i in range(self.n_drafts):
+            draft = &drafts[i]
+            if trace[draft.usual_cell] == draft.usual:
                 continue
-            if family.first.reading == WORDS:
-                token += read_words(family, i, trace + family.first.cell, token)
+            if draft.is_words:
+                token += read_words(
+                    &self.families[draft.family], draft.family, trace, token
+                )
                 continue
-            first, second = findings[2 * i].code, findings[2 * i + 1].code
-            token.key = key_of(family.salt, first, second)
-            token.family, token.effect = i, family.effect
-            token.weight = findings[2 * i].weight
-            token += (first != 0) & (second != 0)
+            first, second = draft.first.code, draft.second.code
+            token.family, token.effect = draft.family, draft.effect
+            token.weight = draft.first.weight
+            token.key = key_of(draft.salt, first, second)
+            token += first & second & 1  # every code is odd, but for the 0 of none
         return token - tokens
 
 
 cdef inline void read_all(
     Tokenizer self, int reading, const double* trace
 ) noexcept nogil:
-    cdef const Task* tasks = &self.tasks[0]
-    cdef Finding* findings = &self.findings[0, 0]
+    cdef const Task* tasks = self.tasks
     cdef Finding* finding
     cdef Py_ssize_t i
     for i in range(self.starts[reading], self.starts[reading + 1]):
-        finding = &findings[tasks[i].finding]
+        finding = tasks[i].finding
         finding.code = read(reading, &tasks[i].part, trace, &finding.weight)
 
 
 cdef Py_ssize_t read_words(
-    const Family* family, int32_t index, const double* words, Token* tokens
+    const Family* family, int32_t index, const double* trace, Token* tokens
 ) noexcept nogil:
+    cdef const double* words = trace + family.first.cell
     cdef Py_ssize_t j, n = 0
     while n < family.first.size and words[n] == words[n]:
         n += 1
