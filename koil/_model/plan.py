@@ -23,7 +23,7 @@ _N_LANES = len(BIAS.spans)
 _BELIEF_BYTES = 2 * 4 * _N_LANES + BYTES_A_SLOT
 _HISTORY_BYTES = HISTORY.itemsize + BYTES_A_SLOT
 _MOST_ENTITIES, _MOST_CANDIDATES = 16, 64
-_MOST_PAIRS, _MOST_SIGNALS = 36, 12  # that have seats at one time
+_MOST_PAIRS, _MOST_SIGNALS = 36, 9  # that have seats at one time
 _FEW = 12  # values, up to which whole numbers are paired by value
 _DAY, _WEEK = 86_400, 604_800
 _PAIRS, _CODES = 1, 2  # effects that no one column owns
@@ -220,7 +220,7 @@ class Plan:
         return cell
 
     def _add_value(self, index: int, cell: int, prior: Prior, effect: int) -> None:
-        prior = self.priors.name if self.survey.is_name[index] else prior
+        prior = self.priors.name if self.survey.is_entity[index] else prior
         usual = cell, self.survey.usual[index]
         name = self.survey.fields[index].name
         self._add_family(name, prior, effect, Part(Reading.VALUE, cell), usual=usual)
@@ -301,7 +301,8 @@ class Plan:
             return Part(Reading.BITS, facts, size, start)
 
         def add(first: Part, second: Part = _NO_PART) -> None:
-            self._add_family((name, book), self.priors.history, effect, first, second)
+            prior, unknown = self.priors.history, (facts, 0.0)
+            self._add_family((name, book), prior, effect, first, second, usual=unknown)
 
         count = bits(Fact.COUNT, 5)
         add(count)
@@ -310,6 +311,8 @@ class Plan:
         add(bits(Fact.LATEST, 9))  # with the rows since a positive
         add(bits(Fact.STREAK, 7))
         candidates = [count, bits(Fact.SINCE_POSITIVE + 1, 4)]
+        if self.survey.has_signals:
+            candidates.append(bits(Fact.GAP + 1, 4))
         for j, amount in enumerate(self.amounts.tolist() if book == name else ()):
             # The second part adds nothing but the amount's column, for explanations.
             add(bits(Fact.RELATIVE + 5 * j, 5), Part(Reading.ALWAYS, amount))
@@ -399,7 +402,7 @@ class Plan:
 
     def _add_candidate(self, index: int, part: Part, book: str | None = "") -> None:
         """Offer a part to the scout, to be paired with others."""
-        if self.survey.is_name[index] and part.reading == Reading.VALUE:
+        if self.survey.is_entity[index] and part.reading == Reading.VALUE:
             standing = 0
         else:
             standing = 1 if self.survey.n_values[index] > 1 else 2
@@ -411,6 +414,8 @@ class Plan:
         self.candidates = np.array([candidate for _, candidate in chosen], FAMILY)
         seconds, firsts = np.tril_indices(len(chosen), -1)
         self.pairs = np.column_stack([firsts, seconds]).astype(np.int64)
+        # A review tries so many pairs, and the next one goes on from there.
+        self.n_tried = min(len(self.pairs), 512 if self.survey.has_signals else 1024)
         is_name = np.array([standing == 0 for standing, _ in chosen], bool)
         self.pair_variances = np.where(
             (is_name[firsts] | is_name[seconds])[:, None],

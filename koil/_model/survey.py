@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations, product
+from itertools import combinations, filterfalse, product
 from typing import Self
 
 import numpy as np
@@ -26,7 +26,8 @@ _TWINS_SHARE = 0.3
 _COPY_SHARE = 1.02
 _LEAST_SPREAD = 0.1
 _WEAK_TIE, _STRONG_TIE, _CERTAIN_TIE = 0.15, 0.3, 0.6
-_MOST_TRACKS = {Kind.COUNTS: 6, Kind.SUMS: 3, Kind.DISTINCT: 8, Kind.COURSE: 32}
+_BURSTY, _DATED = 0.002, 0.5  # the clustering of a host's name, and of a weekday's
+_MOST_TRACKS = {Kind.COUNTS: 6, Kind.SUMS: 3, Kind.DISTINCT: 8, Kind.COURSE: 64}
 _FEW_COURSES = 12  # from which only the first subject gets more
 _MOST_NAMES, _MOST_NUMBERS = 32, 256  # that are looked at
 
@@ -45,6 +46,10 @@ class Survey:
         Whether a field is a category, or whole numbers that look like one.
     is_name : ndarray
         Whether a field names entities: it is a label, of many values.
+    is_entity : ndarray
+        Whether it is a name, or a label whose numbers are followed, as of 20 machines.
+        An entity's run of positives may be over before their labels come, so some
+        lanes do not put it down to the entity.
     amounts, units : ndarray
         The fields to compare with an entity's usual values, and their typical sizes.
     twins : ndarray
@@ -66,6 +71,7 @@ class Survey:
     usual: Floats
     is_label: Flags
     is_name: Flags
+    is_entity: Flags
     amounts: Integers
     units: Floats
     twins: Integers
@@ -110,15 +116,21 @@ class Survey:
             usual,
             is_label,
             is_name,
+            is_entity=is_name,
             amounts=np.array(amounts[:N_AMOUNTS], np.int64),
             units=np.array([units[i] for i in amounts[:N_AMOUNTS]]),
-            twins=_twins(names),
+            twins=_twins(names, fields, sample),
             tracks=np.zeros((0, 3), np.int64),
             stages=np.array([len(fields)], np.int64),
             pace=_pace(fields, sample),
             is_plain=all(field.role is Role.NUMBER for field in fields),
         )
-        return replace(survey, tracks=_choose_tracks(survey, sample))
+        tracks, is_entity = _choose_tracks(survey, sample), is_name.copy()
+        for i in {i for i, kind, _ in tracks.tolist() if kind == Kind.COURSE}:
+            is_entity[i] |= (
+                is_label[i] and _clustering(sample[:, fields[i].start]) < _DATED
+            )
+        return replace(survey, tracks=tracks, is_entity=is_entity)
 
     @property
     def may_name(self) -> Flags:
@@ -147,6 +159,7 @@ class Survey:
             usual=np.append(self.usual, other.usual[places]),
             is_label=np.append(self.is_label, other.is_label[places]),
             is_name=np.append(self.is_name, other.is_name[places]),
+            is_entity=np.append(self.is_entity, other.is_entity[places]),
             stages=np.append(self.stages, len(self.fields) + len(fields)),
         )
         if not self.has_signals:
@@ -174,6 +187,7 @@ class Survey:
             raise ValueError("The saved 'fields' are impossible.")
         format_2: State = {
             "is_label": np.zeros(n_fields, bool),
+            "is_entity": state["is_name"],
             "units": np.ones(len(state["amounts"])),
             "tracks": np.zeros((0, 3), np.int64),
             "stages": np.array([n_fields]),
@@ -194,6 +208,7 @@ class Survey:
             usual,
             read_array(state, "is_label", (n_fields,), bool),
             read_array(state, "is_name", (n_fields,), bool),
+            read_array(state, "is_entity", (n_fields,), bool),
             amounts=read_list("amounts"),
             units=read_sizes(state, "units", (len(state["amounts"]),)),
             twins=read_list("twins"),
@@ -262,6 +277,15 @@ def _are_labels(ordered: Floats, values: Floats, counts: Integers, many: int) ->
     return len(counts) > 4 * many and bool(middle - low > 0.15 * (high - low))
 
 
+def _clustering(cells: Floats) -> float:
+    """The share of near rows with the same value, less what chance could give."""
+    counts = np.unique(cells, return_counts=True, equal_nan=False)[1]
+    chance = counts @ (counts - 1) / len(cells) ** 2
+    repeats = np.concatenate([cells[lag:] == cells[:-lag] for lag in range(1, 9)])
+    n = max(len(repeats), 1)
+    return float(repeats.sum() / n - chance - 4 * np.sqrt(chance / n))
+
+
 def _spread(ordered: Floats) -> float:
     """Near 0 for the likes of a latitude, and near 1 for a long tail."""
     middle, high = ordered[np.array([5, 9]) * len(ordered) // 10] / 2
@@ -279,14 +303,23 @@ def _pace(fields: Sequence[Field], sample: Floats) -> float:
 # Fields together
 
 
-def _twins(names: Mapping[int, Floats]) -> Integers:
+def _twins(
+    names: Mapping[int, Floats], fields: Sequence[Field], sample: Floats
+) -> Integers:
     def overlap(pair: tuple[int, int]) -> float:
         first, second = names[pair[0]], names[pair[1]]
         shared = np.intersect1d(first, second, assume_unique=True)
         return len(shared) / max(len(first), len(second))
 
-    best = max(combinations(list(names)[:12], 2), key=overlap, default=None)
-    return np.array(best if best and overlap(best) > _TWINS_SHARE else [], np.int64)
+    def go_together(pair: tuple[int, int]) -> bool:
+        """As times of leaving and arriving do, which share values but name no one."""
+        first, second = (_ranks(sample[:, fields[i].start]) for i in pair)
+        are_numbers = all(fields[i].role is Role.CODE for i in pair)
+        return are_numbers and np.corrcoef(first, second)[0, 1] > _CERTAIN_TIE
+
+    pairs = [p for p in combinations(list(names)[:12], 2) if overlap(p) > _TWINS_SHARE]
+    best = max(filterfalse(go_together, pairs), key=overlap, default=())
+    return np.array(best, np.int64)
 
 
 def _choose_tracks(survey: Survey, sample: Floats | None) -> Integers:
@@ -310,6 +343,15 @@ def _choose_tracks(survey: Survey, sample: Floats | None) -> Integers:
     if sample is not None:
         names = _without_copies(names[:_MOST_NAMES], fields, sample)
         ties = _ties(survey, names, numbers, sample)
+
+        def is_favoured(i: int) -> bool:
+            """A category; or whole numbers that come in bursts, as a host's do."""
+            if fields[i].role is Role.CATEGORY:
+                return bool(is_sure[i])
+            cells = sample[:, fields[i].start]
+            return bool(is_likely[i]) and _BURSTY < _clustering(cells) < _DATED
+
+        names.sort(key=is_favoured, reverse=True)
 
     # The entities that matter most are those whose numbers are their own.
     standing = {

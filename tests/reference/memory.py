@@ -18,6 +18,7 @@ from koil._core.memory.signals import CODING, LABEL_SCALES, TIME_SCALES, Kind
 from koil._core.memory.tokens import Reading
 
 EPOCH = 128
+EARLY_REVIEWS = {size << k for size in (48, 64) for k in range(7)}  # of signals
 NEVER, ALWAYS, VALUE, MAGNITUDE, STEP, SLOPE, TENT, TAIL, BITS, WORDS, LINE, HAT = (
     reading.value for reading in Reading.__members__.values()
 )
@@ -378,6 +379,7 @@ class SignalScout:
 
     def review(self, records, epoch):
         free = set(range(len(self.plan.signals))) - set(self.seated.values())
+        lead = 2.5 if len(records).bit_count() == 1 else 8
         trials = [(-self.try_out(signal, records), signal) for signal in free]
         for seat, gain in self.gains.items():
             if gain < (0.25 if len(records) >= 4096 else -2):
@@ -387,7 +389,7 @@ class SignalScout:
                 self.seated, key=lambda s: (self.seated[s] is not None, self.gains[s])
             )
             left = self.try_out(signal, records)
-            if min(-promise, left) > max(self.gains[seat], 0) + 2.5:
+            if min(-promise, left) > max(self.gains[seat], 0) + lead:
                 self.catch_up(seat, signal, records, epoch)
                 self.gains[seat] = left
 
@@ -436,7 +438,7 @@ class SignalScout:
 
 
 class Scout:
-    """It tries every pair in each review, as the compiled one does up to 1,024."""
+    """It tries every pair in each review, as the compiled one does up to 512."""
 
     def __init__(self, plan, families, beliefs):
         self.candidates, self.pairs = plan.candidates.tolist(), plan.pairs.tolist()
@@ -472,13 +474,10 @@ class Scout:
                 self.gains[family] *= 1 - 1 / 4096
                 self.gains[family] += m * (q + r * m / 2)
         self.signals.learn(tokens, means, q, r)
-        if (
-            len(self.records) in (64, 128, 256, 512, 1024)
-            or len(self.records) % 2048 == 0
-        ):
+        n = len(self.records)
+        if n in EARLY_REVIEWS or n % 2048 == 0:
             self.signals.review(self.records[-4096:], epoch)
         if len(self.records) == self.next_review:
-            n = self.next_review
             self.next_review += min(max(min(n, 4096), n // 2), 32768)
             self.review(epoch)
 

@@ -61,16 +61,20 @@ cdef class Scout:
     cdef uint32_t[:, ::1] codes
     cdef float[:, ::1] residuals, cells
     cdef uint32_t[::1] rows
+    # For each record in a pair's trial: its cell, the sums there, and its gain.
+    cdef uint32_t[::1] places
+    cdef float[:, ::1] earlier
+    cdef float[::1] savings
     cdef int64_t n_records, next_review, next_pair
     cdef double urge
 
-    cdef void learn(
+    cdef bint learn(
         self, const double* trace, uint32_t row, uint32_t epoch, const float* weights
     ) noexcept nogil
     cdef void take_back(self, uint32_t row) noexcept nogil
     cdef void review(self, uint32_t epoch, bint may_unseat) noexcept nogil
     cdef double try_out(self, Py_ssize_t pair) noexcept nogil
     cdef double fill_cells(self, Py_ssize_t pair) noexcept nogil
-    cdef void empty_cells(self, Py_ssize_t pair) noexcept nogil
+    cdef void empty_cells(self) noexcept nogil
     cdef void catch_up(self, Py_ssize_t seat, uint32_t epoch) noexcept nogil
     cdef void seat(self, Py_ssize_t seat, Py_ssize_t pair) noexcept nogil

@@ -9,7 +9,7 @@ from libc.math cimport fabs, sqrt
 from libc.string cimport memset
 
 from koil._core.memory.bits cimport mix
-from koil._core.memory.lanes cimport N_LANES, Workspace, weigh
+from koil._core.memory.lanes cimport N_LANES, Workspace, add_up, weigh
 from koil._core.memory.signals cimport N_SIGNALS, codes_in
 from koil._core.memory.tokens cimport HAT, LINE, NEVER, Part, key_of, read, read_signal
 
@@ -18,9 +18,10 @@ SIGNAL = np.dtype([("salt", "u8"), ("cell", "i4"), ("effect", "i4")])
 cdef enum:
     VACANT = -1
     CELL_BITS = 14
+    NO_CELL = 1 << CELL_BITS  # for a record in which a pair has no token
     FIRST_REVIEW = 256
-    MOST_TRIED = 1024  # pairs in one review
     MOST_FINALISTS = 24
+    PADDING = 16  # or else a record's codes would compete for one set of the cache
     N_FOLDS = 6
     N_BINS = 16  # of a signal
 
@@ -30,6 +31,13 @@ cdef float TRIAL_PRECISION = 100
 cdef double LEAST_LEAD = 0.5, MOST_HARM = 2.0, LEAST_USE = 0.25
 # The same for signals, which have few tokens, and of which hundreds are tried.
 cdef double SIGNAL_PRECISION = 30, SIGNAL_LEAD = 2.5
+# Between two doublings of the records. Each further look gives luck another chance.
+cdef double HASTY_LEAD = 8.0
+
+
+cdef struct Residual:
+    float slope
+    float curvature
 
 
 @cython.final
@@ -50,12 +58,22 @@ cdef class Scout:
         Each pair's first prior.
     seated : ndarray
         Each seat's first pair, or -1.
+    n_tried : int
+        The pairs in one review.
     signals : SignalScout
         It shares the records.
     """
 
     def __init__(
-        self, Beliefs beliefs, families, candidates, pairs, variances, seated, signals
+        self,
+        Beliefs beliefs,
+        families,
+        candidates,
+        pairs,
+        variances,
+        seated,
+        n_tried,
+        signals,
     ):
         self.signals = signals
         self.variances = np.array(variances, np.float32)
@@ -63,19 +81,25 @@ cdef class Scout:
         self.first_seat = len(families) - len(seated)
         self.seats = families[self.first_seat:]
         self.seated, self.gains = np.array(seated), np.zeros(len(seated))
-        self.promises = np.zeros(min(len(pairs), <int> MOST_TRIED))
-        self.codes = np.empty((len(candidates), N_RECORDS), np.uint32)
+        self.promises = np.zeros(n_tried)
+        self.codes = np.empty((len(candidates), N_RECORDS + PADDING), np.uint32)
         self.residuals = np.zeros((N_RECORDS, 2), np.float32)
         self.rows = np.zeros(N_RECORDS, np.uint32)
-        self.cells = np.zeros((1 << CELL_BITS, 2), np.float32)
+        self.cells = np.zeros((NO_CELL + 1, 2), np.float32)
+        self.places = np.zeros(N_RECORDS, np.uint32)
+        self.earlier = np.zeros((N_RECORDS, 2), np.float32)
+        self.savings = np.zeros(N_RECORDS, np.float32)
         self.next_review = FIRST_REVIEW
         for seat, pair in enumerate(seated):
             self.seat(seat, pair)
 
-    cdef void learn(
+    cdef bint learn(
         self, const double* trace, uint32_t row, uint32_t epoch, const float* weights
     ) noexcept nogil:
-        """Take note of the lesson that the beliefs have just had."""
+        """Take note of the lesson that the beliefs have just had.
+
+        Return whether the seats have been reviewed.
+        """
         cdef const Workspace* work = &self.beliefs.work
         cdef double slope = weigh(work.surprise.slope, weights)
         cdef double curvature = weigh(work.surprise.curvature, weights)
@@ -84,16 +108,18 @@ cdef class Scout:
         if share < 1.0:
             self.urge += share
             if self.urge < 1.0:
-                return
+                return False
             self.urge -= 1.0
         slope, curvature = slope / share, curvature / share
 
         cdef Py_ssize_t i, seat, wait, place = self.n_records % N_RECORDS
+        cdef const Part* part
         cdef float unused
         self.residuals[place, 0], self.residuals[place, 1] = slope, curvature
         self.rows[place] = row
         for i in range(self.candidates.shape[0]):
-            self.codes[i, place] = read(&self.candidates[i].first, trace, &unused)
+            part = &self.candidates[i].first
+            self.codes[i, place] = read(part.reading, part, trace, &unused)
         for i in range(work.n_tokens - 1, -1, -1):
             seat = work.tokens[i].family - self.first_seat
             if seat < 0:
@@ -104,12 +130,15 @@ cdef class Scout:
             self.gains[seat] += mean * (slope + 0.5 * curvature * mean)
         self.signals.record(place, trace, &self.residuals[place, 0], weights)
         self.n_records += 1
-        if is_signals_turn(self.n_records):
+        cdef bint is_due = is_signals_turn(self.n_records)
+        if is_due:
             self.signals.review(&self.residuals[0, 0], self.n_records, epoch)
         if self.n_records >= self.next_review:
             wait = max(min(self.n_records, <int> N_RECORDS), self.n_records // 2)
             self.next_review = self.n_records + min(wait, 8 * N_RECORDS)
             self.review(epoch, True)
+            return True
+        return is_due
 
     cdef void take_back(self, uint32_t row) noexcept nogil:
         cdef Py_ssize_t i
@@ -157,35 +186,42 @@ cdef class Scout:
             if self.seated[seat] == pair:
                 return 0.0
         cdef double gain = self.fill_cells(pair)
-        self.empty_cells(pair)
+        self.empty_cells()
         return gain
 
     cdef double fill_cells(self, Py_ssize_t pair) noexcept nogil:
         """Sum the residuals by token, each after it has been foretold by the sums."""
         cdef const uint32_t* first = &self.codes[self.pairs[pair, 0], 0]
         cdef const uint32_t* second = &self.codes[self.pairs[pair, 1], 0]
-        cdef const float* residual
-        cdef float* cell
-        cdef float mean, gain = 0.0
+        cdef const Residual* residuals = <Residual*> &self.residuals[0, 0]
+        cdef Residual* cells = <Residual*> &self.cells[0, 0]
+        cdef Residual* earlier = <Residual*> &self.earlier[0, 0]
+        cdef uint32_t* places = &self.places[0]
+        cdef float* savings = &self.savings[0]
+        cdef Py_ssize_t i, n = min(self.n_records, <int> N_RECORDS)
+        cdef Residual own, sums
+        cdef float mean
+        # Only the second loop has to go in order; the others are vectorised.
+        for i in range(n):
+            places[i] = cell_of(first[i], second[i])
+        for i in range(n):
+            own, sums = residuals[i], cells[places[i]]
+            cells[places[i]] = Residual(
+                sums.slope + own.slope, sums.curvature + own.curvature
+            )
+            earlier[i] = sums
+        for i in range(n):
+            mean = earlier[i].slope / (earlier[i].curvature + TRIAL_PRECISION)
+            mean *= residuals[i].slope - <float> 0.5 * residuals[i].curvature * mean
+            savings[i] = mean if places[i] != NO_CELL else 0
+        return add_up(savings, n)
+
+    cdef void empty_cells(self) noexcept nogil:
+        cdef Residual* cells = <Residual*> &self.cells[0, 0]
+        cdef const uint32_t* places = &self.places[0]
         cdef Py_ssize_t i
         for i in range(min(self.n_records, <int> N_RECORDS)):
-            if first[i] and second[i]:
-                residual = &self.residuals[i, 0]
-                cell = &self.cells[cell_of(first[i], second[i]), 0]
-                mean = cell[0] / (cell[1] + TRIAL_PRECISION)
-                gain += mean * (residual[0] - <float> 0.5 * residual[1] * mean)
-                cell[0] += residual[0]
-                cell[1] += residual[1]
-        return gain
-
-    cdef void empty_cells(self, Py_ssize_t pair) noexcept nogil:
-        cdef const uint32_t* first = &self.codes[self.pairs[pair, 0], 0]
-        cdef const uint32_t* second = &self.codes[self.pairs[pair, 1], 0]
-        cdef float* cells = &self.cells[0, 0]
-        cdef Py_ssize_t i, cell
-        for i in range(min(self.n_records, <int> N_RECORDS)):
-            cell = cell_of(first[i], second[i])
-            cells[2 * cell] = cells[2 * cell + 1] = 0.0
+            cells[places[i]] = Residual(0, 0)
 
     cdef void catch_up(self, Py_ssize_t seat, uint32_t epoch) noexcept nogil:
         """Teach a new pair the records, and take what it explains out of them."""
@@ -201,9 +237,9 @@ cdef class Scout:
                 residual = &self.residuals[i, 0]
                 key = key_of(self.seats[seat].salt, first[i], second[i])
                 self.beliefs.add_evidence(key, epoch, residual[0], residual[1])
-                cell = &self.cells[cell_of(first[i], second[i]), 0]
+                cell = &self.cells[self.places[i], 0]
                 residual[0] -= residual[1] * (cell[0] / (cell[1] + TRIAL_PRECISION))
-        self.empty_cells(pair)
+        self.empty_cells()
 
     cdef void seat(self, Py_ssize_t seat, Py_ssize_t pair) noexcept nogil:
         cdef Family* family = &self.seats[seat]
@@ -259,11 +295,6 @@ cdef class Scout:
             np.asarray(self.rows)[:n] = read_array(state, "rows", (n,), np.uint32)
 
 
-cdef struct Residual:
-    float slope
-    float curvature
-
-
 # Residuals summed by a signal's value. The first bin is for rows that have none.
 cdef struct Histogram:
     Residual bins[N_BINS + 1]
@@ -311,10 +342,10 @@ cdef double cross_validate(Histogram* folds) noexcept nogil:
 
 
 cdef inline bint is_signals_turn(int64_t n_records) noexcept nogil:
-    """At each doubling of the records, and then whenever half of them are new."""
-    if n_records < N_RECORDS:
-        return n_records >= 64 and not n_records & (n_records - 1)
-    return n_records % (N_RECORDS // 2) == 0
+    """Twice in each doubling of the records, and then whenever half of them are new."""
+    if n_records >= N_RECORDS:
+        return n_records % (N_RECORDS // 2) == 0
+    return 48 <= n_records < 4 * (n_records & -n_records)
 
 
 @cython.final
@@ -337,7 +368,8 @@ cdef class SignalScout:
         self.first_seat, self.seats = seats.start, families[seats]
         self.seated = np.full(len(self.seats) // TOKENS_A_SIGNAL, VACANT, np.int64)
         self.gains, self.promises = np.zeros(len(self.seated)), np.zeros(len(signals))
-        self.codes = np.empty((len(signals) // N_SIGNALS, N_RECORDS), np.uint64)
+        n_tracks = len(signals) // N_SIGNALS
+        self.codes = np.empty((n_tracks, N_RECORDS + PADDING), np.uint64)
 
     cdef void record(
         self,
@@ -366,8 +398,8 @@ cdef class SignalScout:
     cdef void review(
         self, float* residuals, int64_t n_records, uint32_t epoch
     ) noexcept nogil:
-        cdef Py_ssize_t i, seat, best
-        cdef double promise, needed
+        cdef Py_ssize_t i, seat, best, n = min(n_records, <int> N_RECORDS)
+        cdef double promise, needed, lead = HASTY_LEAD if n & (n - 1) else SIGNAL_LEAD
         cdef double again[N_SIGNALS]
         if not self.signals.shape[0]:
             return
@@ -385,7 +417,7 @@ cdef class SignalScout:
                 if self.promises[i] > self.promises[best]:
                     best = i
             seat = weakest_seat(self.seated, self.gains)
-            needed = max(self.gains[seat], 0.0) + SIGNAL_LEAD
+            needed = max(self.gains[seat], 0.0) + lead
             if self.promises[best] <= needed:
                 break
             # Those seated before it may have explained what it would.
@@ -393,7 +425,7 @@ cdef class SignalScout:
             promise, self.promises[best] = again[best % N_SIGNALS], 0.0
             if promise > needed:
                 self.seated[seat] = best
-                self.catch_up(seat, residuals, min(n_records, <int> N_RECORDS), epoch)
+                self.catch_up(seat, residuals, n, epoch)
                 self.gains[seat] = promise
 
     cdef void try_out(
@@ -442,14 +474,16 @@ cdef class SignalScout:
         self.seat(seat, signal, <float> centre, <float> (1.0 / spread))
 
         cdef const Family* family
+        cdef const Part* part
         cdef Py_ssize_t first
         cdef float weights[256]
         cdef uint32_t tokens[257]
         cdef uint64_t key
         for token in range(TOKENS_A_SIGNAL):
             family, first = &self.seats[TOKENS_A_SIGNAL * seat + token], 1
+            part = &family.first
             for code in range(1, 256):
-                tokens[code] = read_signal(&family.first, code, &weights[code])
+                tokens[code] = read_signal(part.reading, part, code, &weights[code])
             tokens[256] = 0
             for code in range(1, 256):
                 if tokens[code] == tokens[code + 1]:
@@ -531,5 +565,7 @@ cdef Py_ssize_t weakest_seat(
     return weakest
 
 
-cdef inline Py_ssize_t cell_of(uint32_t first, uint32_t second) noexcept nogil:
-    return <uint32_t> ((first * 0x85EBCA6BU ^ second) * 0x9E3779B1U) >> (32 - CELL_BITS)
+cdef inline uint32_t cell_of(uint32_t first, uint32_t second) noexcept nogil:
+    cdef uint32_t mixed = (first * 0x85EBCA6BU ^ second) * 0x9E3779B1U
+    # Every code is odd, but for the 0 that stands for none.
+    return mixed >> (32 - CELL_BITS) if first & second else <uint32_t> NO_CELL

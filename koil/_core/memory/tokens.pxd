@@ -1,3 +1,4 @@
+cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
@@ -47,47 +48,49 @@ cdef inline uint32_t code_of(int64_t step) noexcept nogil:
 
 
 cdef inline uint32_t read_signal(
-    const Part* part, int signal, float* weight
+    int reading, const Part* part, int signal, float* weight
 ) noexcept nogil:
     cdef float x = (signal - part.centre) * part.gain
     cdef int step = 0
-    if part.reading == HAT:
+    if reading == HAT:
         step = <int> x
         x = <float> (1.0 - fabs(2.0 * (x - step) - 1.0))
     weight[0] = x
-    return code_of(step) if signal else 0
+    return code_of(step) * (signal != 0)
 
 
 cdef inline uint32_t read(
-    const Part* part, const double* trace, float* weight
+    int reading, const Part* part, const double* trace, float* weight
 ) noexcept nogil:
-    """A code for what the part finds in its cell; 0 if there is to be no token."""
+    """A code for what the part finds in its cell; 0 if there is to be no token.
+
+    `reading` is the part's. Where it is a constant, the other branches compile away.
+    """
     cdef double x = trace[part.cell]
     cdef int64_t step = 0
-    if part.reading == VALUE:
+    if reading == VALUE:
         step = <int64_t> bits_of(x)
-    elif part.reading == MAGNITUDE:
+    elif reading == MAGNITUDE:
         step = <int64_t> (bits_of(x) >> (52 - part.size))
-    elif part.reading == ALWAYS:
+    elif reading == ALWAYS:
         pass
-    elif part.reading >= LINE:
-        return read_signal(part, codes_in(x) >> 8 * part.start & 255, weight)
+    elif reading >= LINE:
+        return read_signal(reading, part, codes_in(x) >> 8 * part.start & 255, weight)
     elif not 0.0 <= x < 1e15:  # missing: ranks, phases and facts are all within
         return 0
-    elif part.reading == BITS:
+    elif reading == BITS:
         step = (<int64_t> x >> part.start) & ((1 << part.size) - 1)
-        if not step:
-            return 0
-    elif part.reading == SLOPE:
+        return code_of(step) * (step != 0)  # a branch could not be foreseen
+    elif reading == SLOPE:
         weight[0] = <float> (2.0 * x - 1.0)
-    elif part.reading == TAIL:
+    elif reading == TAIL:
         step, weight[0] = x > 0.5, <float> (64.0 * fabs(x - 0.5) - 31.0)
         if weight[0] <= 0:
             return 0
     else:
         x *= part.size
         step = <int64_t> x
-        if part.reading == TENT:
+        if reading == TENT:
             weight[0] = <float> (1.0 - fabs(2.0 * (x - step) - 1.0))
     return code_of(step)
 
@@ -98,6 +101,36 @@ cdef inline uint64_t key_of(
     return mix(salt, <uint64_t> first << 32 | second)
 
 
-cdef Py_ssize_t tokenize(
-    const Family* families, Py_ssize_t n_families, const double* trace, Token* tokens
-) noexcept nogil
+cdef struct Finding:
+    uint32_t code
+    float weight
+
+
+# What it takes to make a token of a family that is not vacant.
+cdef struct Draft:
+    uint64_t salt
+    double usual
+    int32_t usual_cell
+    int32_t is_words
+    int32_t family
+    int32_t effect
+    Finding first
+    Finding second
+
+
+cdef struct Task:
+    Part part
+    Finding* finding
+
+
+@cython.final
+cdef class Tokenizer:
+    cdef const Family[::1] families
+    cdef object room  # owns the next two
+    cdef Draft* drafts
+    cdef Task* tasks  # in order of reading
+    cdef Py_ssize_t n_drafts
+    cdef Py_ssize_t starts[<int> HAT + 2]  # of each reading's tasks
+
+    cdef void arrange(self) noexcept nogil
+    cdef Py_ssize_t tokenize(self, const double* trace, Token* tokens) noexcept nogil

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+cimport cython
 from libc.math cimport sqrt
 
 PART = np.dtype(
@@ -19,35 +20,99 @@ FAMILY = np.dtype(
     ]
 )
 
+# What ALWAYS finds, and a second part that is NEVER.
+cdef Finding CONSTANT = Finding(1, 1.0)
 
-cdef Py_ssize_t tokenize(
-    const Family* families, Py_ssize_t n_families, const double* trace, Token* tokens
+
+@cython.final
+cdef class Tokenizer:
+    """Reads all parts of one kind together, since a mixture would foil the processor.
+
+    Call `arrange` after a change to `families`.
+    """
+
+    def __init__(self, families):
+        self.families = families
+        self.room = np.empty((len(families), sizeof(Draft) + 2 * sizeof(Task)), "u1")
+        self.drafts = <Draft*> <size_t> self.room.ctypes.data
+        self.tasks = <Task*> (self.drafts + len(families))
+        self.arrange()
+
+    cdef void arrange(self) noexcept nogil:
+        cdef Py_ssize_t i, n_tasks = 0
+        cdef int reading
+        cdef const Family* family
+        cdef Draft* draft = self.drafts
+        for i in range(self.families.shape[0]):
+            family = &self.families[i]
+            draft.salt, draft.family, draft.effect = family.salt, i, family.effect
+            draft.usual_cell, draft.usual = family.usual_cell, family.usual
+            draft.is_words = family.first.reading == WORDS
+            draft.first = draft.second = CONSTANT
+            draft += family.first.reading != NEVER
+        self.n_drafts = draft - self.drafts
+
+        for reading in range(<int> VALUE, <int> HAT + 1):
+            self.starts[reading] = n_tasks
+            for i in range(self.n_drafts):
+                draft = &self.drafts[i]
+                family = &self.families[draft.family]
+                if family.first.reading == reading:
+                    self.tasks[n_tasks] = Task(family.first, &draft.first)
+                    n_tasks += 1
+                if family.second.reading == reading:
+                    self.tasks[n_tasks] = Task(family.second, &draft.second)
+                    n_tasks += 1
+        self.starts[<int> HAT + 1] = n_tasks
+
+    cdef Py_ssize_t tokenize(self, const double* trace, Token* tokens) noexcept nogil:
+        read_all(self, VALUE, trace)
+        read_all(self, MAGNITUDE, trace)
+        read_all(self, STEP, trace)
+        read_all(self, SLOPE, trace)
+        read_all(self, TENT, trace)
+        read_all(self, TAIL, trace)
+        read_all(self, BITS, trace)
+        read_all(self, LINE, trace)
+        read_all(self, HAT, trace)
+
+        cdef const Draft* drafts = self.drafts
+        cdef const Draft* draft
+        cdef Token* token = tokens
+        cdef uint32_t first, second
+        cdef Py_ssize_t i
+        for i in range(self.n_drafts):
+            draft = &drafts[i]
+            if trace[draft.usual_cell] == draft.usual:
+                continue
+            if draft.is_words:
+                token += read_words(
+                    &self.families[draft.family], draft.family, trace, token
+                )
+                continue
+            first, second = draft.first.code, draft.second.code
+            token.family, token.effect = draft.family, draft.effect
+            token.weight = draft.first.weight
+            token.key = key_of(draft.salt, first, second)
+            token += first & second & 1  # every code is odd, but for the 0 of none
+        return token - tokens
+
+
+cdef inline void read_all(
+    Tokenizer self, int reading, const double* trace
 ) noexcept nogil:
-    cdef Py_ssize_t n = 0
-    cdef int32_t i
-    cdef uint32_t first, second
-    cdef float weight
-    cdef const Family* family
-    for i in range(n_families):
-        family = &families[i]
-        if family.first.reading == NEVER or trace[family.usual_cell] == family.usual:
-            continue
-        if family.first.reading == WORDS:
-            n += read_words(family, i, trace + family.first.cell, tokens + n)
-            continue
-        weight, second = 1.0, 1
-        first = read(&family.first, trace, &weight)
-        if family.second.reading != NEVER:
-            second = read(&family.second, trace, &weight)
-        tokens[n].key, tokens[n].weight = key_of(family.salt, first, second), weight
-        tokens[n].family, tokens[n].effect = i, family.effect
-        n += (first != 0) & (second != 0)
-    return n
+    cdef const Task* tasks = self.tasks
+    cdef Finding* finding
+    cdef Py_ssize_t i
+    for i in range(self.starts[reading], self.starts[reading + 1]):
+        finding = tasks[i].finding
+        finding.code = read(reading, &tasks[i].part, trace, &finding.weight)
 
 
 cdef Py_ssize_t read_words(
-    const Family* family, int32_t index, const double* words, Token* tokens
+    const Family* family, int32_t index, const double* trace, Token* tokens
 ) noexcept nogil:
+    cdef const double* words = trace + family.first.cell
     cdef Py_ssize_t j, n = 0
     while n < family.first.size and words[n] == words[n]:
         n += 1
