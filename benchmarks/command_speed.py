@@ -53,8 +53,7 @@ def time_training(rounds: int) -> str:
         with TemporaryDirectory() as folder:
             ours, theirs = write_files(name, Path(folder))
             *koil, peer = in_turns(
-                partial(train, ours, "--threads", 1),
-                partial(train, ours),
+                *(partial(train, ours, "--threads", n) for n in (1, 2, 3)),
                 partial(python, *VOWPAL_WABBIT, "-d", theirs, "-f", f"{folder}/vw"),
                 rounds=rounds,
                 clock=time.perf_counter,
@@ -67,7 +66,7 @@ def time_training(rounds: int) -> str:
         rows.append([name, *cells, f"{np.median(peer):.1f} s"])
     means = np.exp(np.log(speeds).mean(axis=0))
     rows.append(["geometric mean", *(f"{mean:.2f}x" for mean in means), ""])
-    return report.table(["Table", "One thread", "Two threads", "Vowpal Wabbit"], rows)
+    return report.table(["Table", "One thread", "Two", "Three", "Vowpal Wabbit"], rows)
 
 
 def time_version() -> str:

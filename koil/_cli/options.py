@@ -257,9 +257,9 @@ def add_pass_options(parser: argparse.ArgumentParser, *, exact_up_to: int) -> No
     add(
         "--threads",
         type=int,
-        choices=[1, 2],
-        default=2,
-        help="with 2, the default, FILE is read while rows are learned",
+        choices=[1, 2, 3],
+        default=3,
+        help="the second reads ahead, and the third helps to learn; default: 3",
     )
     add(
         "--window",

@@ -161,7 +161,7 @@ def make_training(
     over_time: bool = False,
 ) -> Training:
     file_options = FileOptions.of(
-        **options.reader_options(args), read_ahead=args.threads > 1
+        **options.reader_options(args), n_threads=args.threads
     )
     return Training(
         pipeline,

@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import Executor
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -19,6 +21,9 @@ Rows = Any  # a C-ordered float64 matrix, or for a `ScaledRanker` also CSR
 
 # A label may enter its entities' histories at another time than the rest of the model.
 HISTORIES, MODEL, BOTH = 1, 2, 3
+
+# One more thread, which a driver may lend to a ranker while that learns a batch.
+HELPER = ContextVar[Executor | None]("helper", default=None)
 
 
 @dataclass(frozen=True)

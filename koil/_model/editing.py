@@ -242,10 +242,8 @@ def _merge_signals(plan: Plan, new: State, shards: Sequence[Shard]) -> State:
         np.exp(-union.behind("labelled")[:, None, None] / np.tile(LABEL_SCALES, 2)),
         np.exp(-idle / np.array(TIME_SCALES)),
     )
-    busiest, sums = (
-        union.best(union.column("count")),
-        union.reduce(np.add, tracks * kept),
-    )
+    busiest = union.best(union.column("count"))
+    sums = union.reduce(np.add, tracks * kept)
     tracks = np.where(kinds[busiest] == int(Kind.COURSE), tracks[busiest], sums)
     labels = np.array([part["labels"] for part in parts])
     merged = union.directory() | {

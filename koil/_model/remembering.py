@@ -17,7 +17,16 @@ from koil._core.state import State, read_array, read_count
 from koil._learners import LearnerSpec
 from koil._learners.learner import AnyLearner
 from koil._model import editing
-from koil._model.base import BOTH, HISTORIES, Flags, Floats, Integers, Lessons, Ranker
+from koil._model.base import (
+    BOTH,
+    HELPER,
+    HISTORIES,
+    Flags,
+    Floats,
+    Integers,
+    Lessons,
+    Ranker,
+)
 from koil._model.editing import Shard
 from koil._model.explaining import Ablation, tell_facts
 from koil._model.plan import Plan
@@ -29,6 +38,7 @@ from koil._records import Field
 DEFAULT_MEMORY_SIZE = 40_000_000
 _LEAST_MEMORY_SIZE = 10_000
 _SCORED_AT_ONCE = 2048
+_BLOCK_ROWS = 512  # that one thread hands to another
 _MOST_GAPS = 4096  # in the learner's lessons, before those that matter are picked out
 # The parts of a memory's state that labels teach, unlike its histories.
 _TAUGHT = "beliefs", "scout", "signal_scout", "hedge"
@@ -146,11 +156,36 @@ class RememberingRanker(Ranker):
             return self._run_by(
                 steps, X, Lessons(self._no_traces, rows, rows + 1, y, weights)
             )
-        traces = self._memory.test_then_train(X, y, weights)
-        traces[:, self._plan.learner_cell], _ = self.scaled.test_then_train(
-            self._features(traces), y, weights
-        )
+        traces = self._teach(X, y, weights)
         return self._memory.blend_scores(traces, y, weights), traces
+
+    def _teach(self, X: Floats, y: NDArray[np.uint8], weights: Floats) -> Floats:
+        """Take rows through the histories, the beliefs and the learner, into traces.
+
+        None of the three reads what a later one learns. So a helper can take the first
+        and the last, block by block, and the bits are the same.
+        """
+        traces = np.empty((len(X), self._plan.trace_width))
+
+        def count(rows: slice) -> slice:
+            self._memory.count_rows(X[rows], traces[rows], y[rows], weights[rows])
+            return rows
+
+        def judge(rows: slice) -> slice:
+            self._memory.judge_rows(traces[rows], y[rows], weights[rows])
+            return rows
+
+        def teach_learner(rows: slice) -> None:
+            traces[rows, self._plan.learner_cell], _ = self.scaled.test_then_train(
+                self._features(traces[rows]), y[rows], weights[rows]
+            )
+
+        if (helper := HELPER.get()) is None:
+            teach_learner(judge(count(slice(None))))
+        else:
+            blocks = (slice(i, i + _BLOCK_ROWS) for i in range(0, len(X), _BLOCK_ROWS))
+            list(helper.map(teach_learner, map(judge, helper.map(count, blocks))))
+        return traces
 
     def run(self, X: Floats, lessons: Lessons) -> tuple[Floats, Floats]:
         X, n_rows = self._checked(X), float(self._memory.n_rows)
@@ -180,10 +215,8 @@ class RememberingRanker(Ranker):
             self._set_fading()
         learn = self.scaled.learn_one
         if not self._memory.learn_one(trace, y, weight, parts, learn, self._floods):
-            first, (label, part) = (
-                np.zeros(1, np.int64),
-                np.array([[y], [parts]], np.uint8),
-            )
+            first = np.zeros(1, np.int64)
+            (label, part) = np.array([[y], [parts]], np.uint8)
             lesson = Lessons(
                 _rows(trace)[None], first, first, label, np.full(1, weight, float), part
             )
@@ -199,16 +232,12 @@ class RememberingRanker(Ranker):
             return self._run(X, lessons, is_muted)
         scores = np.empty(len(X))
         traces = np.empty((len(lessons.earlier) + len(X), self._plan.trace_width))
-        traces[: len(lessons.earlier)], own = (
-            lessons.earlier,
-            traces[len(lessons.earlier) :],
-        )
+        traces[: len(lessons.earlier)] = lessons.earlier
+        own = traces[len(lessons.earlier) :]
         n_done = 0
         for start, stop in pairwise([0, *stops.tolist(), len(steps)]):
-            end, part = (
-                lessons.n_scored[stop] if stop < len(steps) else len(X),
-                slice(start, stop),
-            )
+            end = lessons.n_scored[stop] if stop < len(steps) else len(X)
+            part = slice(start, stop)
             due = Lessons(
                 traces[: len(lessons.earlier) + n_done],
                 lessons.rows[part],
@@ -284,11 +313,6 @@ class RememberingRanker(Ranker):
 
     def facts(self, trace: Floats) -> dict[str, str]:
         return tell_facts(self._plan, self._memory, self._one(trace))
-
-    @property
-    def feature_sources(self) -> list[tuple[str, ...]]:
-        """For each of the learner's features, the columns that it alone stands for."""
-        return [self._plan.cells[cell].columns for cell in self._plan.features]
 
     def similar(self, trace: Floats, n: int) -> tuple[Integers, Integers, Floats]:
         row = self._one(trace)[self._plan.features]

@@ -160,10 +160,8 @@ class Rescaling:
         for part, statistics in zip(parts, each, strict=True):
             part.sift()
             settle(statistics)
-        raw, pooled = (
-            stack(p._raw for p in parts),
-            reduce(ColumnStatistics.pooled, each),
-        )
+        raw = stack(p._raw for p in parts)
+        pooled = reduce(ColumnStatistics.pooled, each)
         if raw.shape[0]:
             review(pooled, raw, np.concatenate([part._positive() for part in parts]))
         scaler = parts[0]._scaler(pooled, raw)

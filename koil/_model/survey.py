@@ -354,10 +354,12 @@ def _choose_tracks(survey: Survey, sample: Floats | None) -> Integers:
         names.sort(key=is_favoured, reverse=True)
 
     # The entities that matter most are those whose numbers are their own.
+    tied = [i for i in names if is_sure[i] and ties[i] > _STRONG_TIE]
+    # Whole numbers may be readings, unless nothing else is tied as closely.
+    closest = max(tied, key=ties.__getitem__, default=None)
     standing = {
-        i: n_values[i] * (1 + (fields[i].role is Role.CATEGORY))
-        for i in names
-        if is_sure[i] and ties[i] > _STRONG_TIE
+        i: n_values[i] * (1 + (fields[i].role is Role.CATEGORY or i == closest))
+        for i in tied
     }
     new = sorted(names, key=lambda i: -standing.get(i, 0))
     is_possible = {i: survey.is_label[i] or ties[i] > _CERTAIN_TIE for i in new}

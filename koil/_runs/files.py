@@ -28,7 +28,7 @@ class FileOptions:
     negative: object = None
     one_vs_rest: bool = False
     blank_is_negative: bool = False
-    read_ahead: bool = True
+    n_threads: int = 3  # The second reads ahead, and the third helps to learn.
 
     @classmethod
     def of(cls, **options: Any) -> Self:
@@ -71,7 +71,7 @@ class FileOptions:
             "id_column": self.id_column,
             "weight": self.weight,
             "missing": several(self.hints.missing),
-            "read_ahead": self.read_ahead,
+            "read_ahead": self.n_threads > 1,
         }
         if not pipeline.is_started:
             hints = pipeline.settings.hints

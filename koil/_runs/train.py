@@ -4,7 +4,9 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from contextvars import copy_context
 from itertools import chain
 
 import numpy as np
@@ -17,6 +19,7 @@ from koil._detector.verdicts import Verdicts
 from koil._events.spans import Wait, to_span
 from koil._labels import ids_of
 from koil._metrics import Evaluator, Ranking, rank
+from koil._model.base import HELPER
 from koil._persistence.disk import FilePath, exclusive
 from koil._records import InputWarning, Table, listed
 from koil._runs.files import Checkpoints, FileOptions
@@ -147,9 +150,14 @@ class Training:
             checkpoints = Checkpoints(save and save_with_bookmark, seconds)
             stack.enter_context(checkpoints)
 
+            lending = copy_context()
+            if self._options.n_threads > 2:
+                helper = stack.enter_context(ThreadPoolExecutor(1, "koil-helper"))
+                lending.run(HELPER.set, helper)
+
             def learn(chunk: Chunk) -> None:
                 with checkpoints.step():
-                    self._learn(chunk)
+                    lending.run(self._learn, chunk)
 
             deadline = math.inf
             for chunk in self._new_chunks():

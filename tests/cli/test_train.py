@@ -293,3 +293,11 @@ def test_a_stopped_run_over_a_backward_file_resumes_to_the_same_bits(run, interr
     run(f"{TRAIN} -o parts --delay 1d", expect=130)
     assert run(f"{TRAIN} -o parts --delay 1d --resume --json").json["rows"] == 1000
     assert_same_scores(run, "whole", "parts")
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_threads_change_no_bit_of_the_model_or_the_figures(run, learner):
+    log(9000).to_csv("log.csv", index=False)
+    train = f"train log.csv --label fraud --learner {learner} --json -o model --threads"
+    alone = run(f"{train} 1").out, Path("model").read_bytes()
+    assert (run(f"{train} 3").out, Path("model").read_bytes()) == alone

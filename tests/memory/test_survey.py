@@ -55,3 +55,14 @@ def test_payer_and_payee_are_twins_but_leaving_and_arriving_are_not(rng):
 def test_a_few_rows_or_only_gaps_will_do(n_rows):
     columns = {"a": ("code", np.arange(n_rows)), "b": ("code", np.full(n_rows, np.nan))}
     assert not len(Survey.of(*table(**columns)).twins)
+
+
+@pytest.mark.parametrize("kind", ["category", "code"])
+def test_disks_are_followed_before_their_models_whether_named_or_numbered(rng, kind):
+    disk = rng.integers(150, size=N_ROWS)
+    model = rng.integers(100, size=150)[disk]
+    readings = rng.normal(100, 10, (40, 150))[:, disk] + rng.normal(size=(40, N_ROWS))
+    columns = {f"r{i}": ("number", values) for i, values in enumerate(readings)}
+    numbers = rng.permutation(100_000)[disk]
+    fields = table(model=("category", model), disk=(kind, numbers), **columns)
+    assert followed(Survey.of(*fields), Kind.COURSE) >= {("disk", r) for r in columns}

@@ -257,6 +257,11 @@ cdef class Memory:
 
     cdef void describe(self, double* trace) noexcept nogil:
         """Fill in the rest of a trace, but for the learner's score."""
+        self.look_back(trace)
+        self.judge(trace)
+
+    cdef void look_back(self, double* trace) noexcept nogil:
+        """Put in a trace what the past says of its row."""
         trace[self.row_cell] = self.n_rows
         trace[self.learner_cell] = 0.0
         if self.clock.cell >= 0:
@@ -265,7 +270,6 @@ cdef class Memory:
         self.ranks.describe(trace)
         self.histories.describe(trace)
         self.signals.describe(trace)
-        self.judge(trace)
 
     cdef void judge(self, double* trace) noexcept nogil:
         """Put the scores and the effects of today's beliefs in a trace."""
@@ -301,16 +305,24 @@ cdef class Memory:
         return <uint32_t> (whole_below(row) // EPOCH) if row > 0 else 0
 
     cdef void observe(self, double* trace) noexcept nogil:
-        cdef int64_t row = self.n_rows
-        self.describe(trace)
+        self.count(trace)
+        self.judge(trace)
+        self.keep_if_typical(trace)
+
+    cdef void count(self, double* trace) noexcept nogil:
+        """Make a row part of the past."""
+        self.look_back(trace)
         if self.clock.cell >= 0:
             tick(&self.clock, self.own_time)
         self.histories.observe(trace)
         self.signals.observe(trace)
-        self.ranks.observe(trace, row)
+        self.ranks.observe(trace, self.n_rows)
+        self.n_rows += 1
+
+    cdef inline void keep_if_typical(self, const double* trace) noexcept nogil:
+        cdef int64_t row = <int64_t> trace[self.row_cell]
         if row < N_TYPICAL or row % TYPICAL_STRIDE == 0:
             memcpy(&self.recent[row % N_TYPICAL, 0], trace, 8 * self.trace_width)
-        self.n_rows += 1
 
     cdef void learn(self, const Lesson* lesson, bint is_recalled) noexcept nogil:
         cdef const double* trace = lesson.trace
@@ -440,22 +452,44 @@ cdef class Memory:
                 self.describe(self.ready(X, out, i))
         return traces
 
-    def test_then_train(
-        self, const double[:, ::1] X, const uint8_t[::1] y, const double[::1] weights
+    # Rows that come with their labels take two passes. No history depends on a belief,
+    # so the first may run ahead of the second, on another thread.
+
+    def count_rows(
+        self,
+        const double[:, ::1] X,
+        double[:, ::1] traces,
+        const uint8_t[::1] y,
+        const double[::1] weights,
     ):
-        if not X.shape[0] == y.shape[0] == weights.shape[0]:
-            raise ValueError("The rows, labels and weights differ in number.")
-        traces = self.new_traces(X.shape[0], X.shape[1])
-        cdef double[:, ::1] out = traces
+        """Begin each row's trace, and add the row and its label to the histories."""
+        check_width(X.shape[1], self.row_width)
+        check_width(traces.shape[1], self.trace_width)
+        check_lengths({X.shape[0], traces.shape[0], y.shape[0], weights.shape[0]})
         cdef Lesson lesson
         cdef Py_ssize_t i
         with nogil:
             for i in range(X.shape[0]):
-                self.observe(self.ready(X, out, i))
+                self.count(self.ready(X, traces, i))
                 if weights[i] > 0:
-                    lesson = Lesson(&out[i, 0], y[i] != 0, weights[i], BOTH)
+                    lesson = Lesson(&traces[i, 0], y[i] != 0, weights[i], HISTORIES)
+                    self.learn(&lesson, False)
+
+    def judge_rows(
+        self, double[:, ::1] traces, const uint8_t[::1] y, const double[::1] weights
+    ):
+        """Score each trace that was begun, and teach the beliefs its label."""
+        check_width(traces.shape[1], self.trace_width)
+        check_lengths({traces.shape[0], y.shape[0], weights.shape[0]})
+        cdef Lesson lesson
+        cdef Py_ssize_t i
+        with nogil:
+            for i in range(traces.shape[0]):
+                self.judge(&traces[i, 0])
+                self.keep_if_typical(&traces[i, 0])
+                if weights[i] > 0:
+                    lesson = Lesson(&traces[i, 0], y[i] != 0, weights[i], MODEL)
                     self.learn(&lesson, True)
-        return traces
 
     def run(self, const double[:, ::1] X, lessons):
         """The rows' traces, and the features of each lesson for the learner."""
@@ -597,6 +631,12 @@ cdef inline double bounded(double weight) noexcept nogil:
 cdef inline int check_width(Py_ssize_t width, Py_ssize_t expected) except -1:
     if width != expected:
         raise ValueError(f"A row of {width} cells was given in place of {expected}.")
+    return 0
+
+
+cdef int check_lengths(set lengths) except -1:
+    if len(lengths) > 1:
+        raise ValueError("The rows, labels and weights differ in number.")
     return 0
 
 
