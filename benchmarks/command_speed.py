@@ -5,6 +5,7 @@ already cut into tokens, and that conversion is not timed.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import time
@@ -44,6 +45,7 @@ def write_files(name: str, folder: Path) -> tuple[Path, Path]:
     csv.write_csv(rows, ours)
     lines = np.where(table.y, "1 ", "-1 ") + vowpal_features(table.frame)
     theirs.write_text("\n".join(lines) + "\n", "utf-8")
+    os.sync()  # or the first save of a model waits for these
     return ours, theirs
 
 
@@ -84,7 +86,7 @@ def time_version() -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--write", action="store_true", help="update the docs")
     args = parser.parse_args()
     version = time_version()
