@@ -88,7 +88,7 @@ class Weighing:
         self, weights: ArrayLike | None, n: int
     ) -> tuple["Weighing", Floats | None]:
         """Return the weighing once these weights are seen, and their scaled values."""
-        checked = check_weights(weights, n)
+        checked = None if weights is None else check_weights(weights, n)
         if checked is None or not n:
             return self, None
         totals = np.cumsum(np.append(self.total, checked))[1:]
