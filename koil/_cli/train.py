@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from koil._cli import options
@@ -16,7 +17,6 @@ from koil._detector.pipeline import Pipeline
 from koil._detector.saving import Snapshot
 from koil._events.store import Store
 from koil._persistence.disk import exclusive
-from koil._runs.files import FileOptions
 from koil._runs.history import fingerprint
 from koil._runs.train import Results, Tally, Training
 
@@ -160,13 +160,10 @@ def make_training(
     keeps_events: bool = True,
     over_time: bool = False,
 ) -> Training:
-    file_options = FileOptions.of(
-        **options.reader_options(args), n_threads=args.threads
-    )
     return Training(
         pipeline,
         options.source_of(args),
-        file_options,
+        replace(options.file_options(args), n_threads=args.threads),
         delay=args.delay,
         shuffle_seed=(args.seed or 0) if args.shuffle else None,
         keep_order=args.keep_order,

@@ -351,7 +351,7 @@ class Stream:
         ids, labels = step.ids.tolist(), step.labels
         at = labels.at - (self.clock.start or 0.0)
         # A drawn alert and a replay's label each bear on what the next row finds.
-        if len(ids) < _FEW or self.settings.let_through or any(self.backlogs):
+        if len(ids) < _FEW or self._let_through or any(self.backlogs):
             return self._observe_in_turn(X, ids, labels, at)
         times, digests = self._tick(X), digests_of(X)
         arrivals = labels.n_scored, labels.ids.tolist(), labels.y, at
