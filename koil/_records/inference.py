@@ -1,6 +1,7 @@
 """What a table's first rows show: its schema, its times, and any leak of the label."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -34,7 +35,7 @@ from koil._records.readers import (
     READERS,
     find_styles,
 )
-from koil._records.report import QuietReporter, Reporter, shown
+from koil._records.report import InputError, QuietReporter, Reporter, shown
 from koil._records.schema import DATE_KINDS, Column, Field, Role, Schema, TableLayout
 from koil._records.tables import (
     ColumnTable,
@@ -315,8 +316,9 @@ def _as_time(sample: ColumnSample, first: FirstRows) -> Column | None:
         return hashed_column(sample, first.report)
     if sample.time_format and (column := formatted(sample, sample.time_format)):
         return column
-    if column := serial_dates(sample) or packed_times(sample):
-        return column
+    with suppress(InputError):  # Only a model's first rows have to tell the unit.
+        if column := serial_dates(sample, first.report) or packed_times(sample):
+            return column
     numbers = sample.numbers
     if numbers is None:
         return dates_in(sample)

@@ -75,8 +75,8 @@ _ROW_NAME = r"^(index|row|row.?(id|no|number)|unnamed: 0|#)$"
 ROW_NAME = re.compile(rf"(?i)^(id)?$|{_ROW_NAME}")
 ID_NAME = re.compile(rf"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|{_ROW_NAME})|[a-z]I[Dd]$")
 _TIME_NAME = re.compile(r"(?i)time|date|epoch|(^|[\W_])(ts|at)$")
-_DATE_WORD = re.compile(r"(?<!\bto )\b(date|datetime|timestamp)\b|ed (at|on)$|^day$")
-_TIME_WORD = re.compile(r"\b(time|ts)\b")
+_DATE_WORD = re.compile(r"(?<!\bto )\b(date|datetime)\b|ed (at|on)$|^day$")
+_TIME_WORD = re.compile(r"\b(time|timestamp|ts)\b")
 _PACKED_FORMATS = {  # By their digits.
     10: "%Y%m%d%H",
     12: "%Y%m%d%H%M",
@@ -343,7 +343,7 @@ def _kind(sample: ColumnSample, report: Reporter, provisional: bool) -> Column |
     if sample.time_format and (column := formatted(sample, sample.time_format)):
         return column
     if not sample.is_declared:
-        if column := serial_dates(sample):
+        if column := serial_dates(sample, report):
             return column
         if numbers is not None:
             return _plain_numbers(sample, numbers, report, provisional)
@@ -648,7 +648,7 @@ def packed_times(sample: ColumnSample) -> Column | None:
     return formatted(sample, form) if fits else None
 
 
-def serial_dates(sample: ColumnSample) -> Column | None:
+def serial_dates(sample: ColumnSample, report: Reporter) -> Column | None:
     """Return the column for a spreadsheet's 45702.41, if it is named as a time."""
     words = loose(_HUMP.sub(" ", sample.name))
     is_date = bool(_DATE_WORD.search(words))
@@ -661,10 +661,25 @@ def serial_dates(sample: ColumnSample) -> Column | None:
     low, high = np.quantile(days, [0.02, 0.98], method="nearest")
     if not _SERIAL_2000 <= low <= high < _SERIAL_2040:
         return None
-    # A "time" may as well count seconds, or be how long something took.
-    if not is_date and not is_whole(days):
-        is_date = bool(sample.hint or _TIME_WORD.fullmatch(words) or direction(days))
-    return Column(sample.name, "moment", unit=DAYS) if is_date else None
+    if not is_date:  # A "time" may as well count seconds, or be how long one took.
+        may_be_clock = sample.hint or _TIME_WORD.fullmatch(words) or direction(days)
+        if is_whole(days) or not may_be_clock:
+            return None
+        if not _fall_on_seconds(days):
+            raise report.error(
+                f"column {shown(sample.name)} may count a spreadsheet's days, or "
+                f"seconds, as in {shown(sample.spread(1)[0])}. Call it 'date' or "
+                "'seconds' to say which.",
+                field=sample.name,
+            )
+    return Column(sample.name, "moment", unit=DAYS)
+
+
+def _fall_on_seconds(days: Floats) -> bool:
+    """Whether they do, to more digits than a count of seconds could by chance."""
+    seconds = days * 86_400
+    is_fine = (np.round(days, 3) != days).any()
+    return bool(is_fine and np.median(np.abs(seconds - np.round(seconds))) < 0.05)
 
 
 def named_clock(sample: ColumnSample, report: Reporter) -> Column:
@@ -674,7 +689,7 @@ def named_clock(sample: ColumnSample, report: Reporter) -> Column:
         return Column(name, "clock", time_format=form)
     if form and (column := formatted(sample, form)):
         return replace(column, kind="clock")
-    if column := packed_times(sample) or serial_dates(sample):
+    if column := packed_times(sample) or serial_dates(sample, report):
         return replace(column, kind="clock")
     if sample.numbers is not None:
         return Column(name, "clock", unit=unit_of_times(sample.numbers))

@@ -244,6 +244,30 @@ def test_numbers_that_only_look_like_serial_dates(name, values):
     assert encode(records(**{name: values})).ravel().tolist() == values
 
 
+@pytest.mark.parametrize("name", ["time", "timestamp"])
+@pytest.mark.parametrize("decimals", [2, 3, 6])
+@pytest.mark.parametrize("is_named", [False, True])
+def test_seconds_since_midnight_are_not_taken_for_days(name, decimals, is_named):
+    steps = np.random.default_rng(0).exponential(1, N)
+    seconds = (40_000 + steps.cumsum()).round(decimals).tolist()
+    with pytest.raises(InputError, match="a spreadsheet's days, or seconds"):
+        schema_of(records(**{name: seconds}), time=name if is_named else None)
+    data = records(seconds=seconds)
+    schema = schema_of(data, time="seconds")
+    assert_equal(encode(data, schema).ravel(), np.floor(seconds))
+
+
+@pytest.mark.filterwarnings("ignore::koil.ColumnChangeWarning")
+@pytest.mark.parametrize("time", [None, "time"])
+def test_a_count_of_seconds_may_run_on_through_the_range_of_serial_dates(time):
+    detector = Detector(time=time, random_state=0)
+    jitter = np.random.default_rng(0).random(2000) * (100 if time is None else 0)
+    for start in (0, 40_000):
+        rows = records(time=[start + i / 70 + jitter.item(i) for i in range(2000)])
+        detector.partial_fit(rows, [i % 9 == 0 for i in range(2000)])
+    assert detector.n_samples_seen_ == 4000
+
+
 def test_syslog_times_run_on_through_new_year():
     times = [datetime(2022, 12, 30) + timedelta(hours=i) for i in range(N)]
     data = records(x=[time.ctime()[4:-5] for time in times])
